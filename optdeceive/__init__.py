@@ -22,9 +22,12 @@ if TYPE_CHECKING:
     from optdeceive.core.problem import Status as Status
     from optdeceive.core.result import Result as Result
     from optdeceive.io.results import save_result as save_result
+    from optdeceive.irl.problem import Irl as Irl
     from optdeceive.markov.best import best_reward as best_reward
     from optdeceive.markov.mdp import MDP as MDP
     from optdeceive.markov.totals import Constraint as Constraint
+    from optdeceive.preference.detect import Detect as Detect
+    from optdeceive.preference.problem import Preference as Preference
     from optdeceive.program.program import Program as Program
     from optdeceive.program.program import Solution as Solution
     from optdeceive.program.solvers import installed_solvers as installed_solvers
@@ -41,9 +44,12 @@ _MODULES = {
     "core.problem": ["Problem", "Status"],
     "core.result": ["Result"],
     "io.results": ["save_result"],
+    "irl.problem": ["Irl"],
     "markov.best": ["best_reward"],
     "markov.mdp": ["MDP"],
     "markov.totals": ["Constraint"],
+    "preference.detect": ["Detect"],
+    "preference.problem": ["Preference"],
     "program.program": ["Program", "Solution"],
     "program.solvers": ["installed_solvers", "register_solver"],
     "randomization.problem": ["Randomize"],

@@ -26,6 +26,7 @@ class Kind:
         return getattr(import_module(f"optdeceive.{module}"), name)
 
 
+TABLES = (".csv", ".tsv", ".xlsx", ".npz")
 KINDS = {
     kind.name: kind
     for kind in (
@@ -36,7 +37,34 @@ KINDS = {
             "randomization.problem:Randomize",
             ("uav-patrol.yaml", "uav-patrol.csv"),
             "mdp",
-            (".mdp", ".pomdp", ".csv", ".tsv", ".xlsx", ".npz"),
+            (".mdp", ".pomdp", *TABLES),
+        ),
+        Kind(
+            "preference",
+            "Whether a utility maximiser made some choices, how nearly, and with what utility",
+            ("exact",),
+            "preference.problem:Preference",
+            ("shoppers.yaml", "shoppers.csv"),
+            "data",
+            TABLES,
+        ),
+        Kind(
+            "detect",
+            "A test for a utility maximiser whose choices are seen through noise",
+            ("simulation",),
+            "preference.detect:Detect",
+            ("noisy-radar.yaml", "noisy-radar.csv"),
+            "data",
+            TABLES,
+        ),
+        Kind(
+            "irl",
+            "The rewards under which an observed policy of an MDP is optimal",
+            ("lp",),
+            "irl.problem:Irl",
+            ("courier.yaml", "courier-streets.csv", "courier-policy.csv"),
+            "mdp",
+            (".mdp", ".pomdp", *TABLES),
         ),
     )
 }

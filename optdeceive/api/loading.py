@@ -23,7 +23,7 @@ def load(file: PathLike, overrides: Mapping[str, Any] | None = None, model: Path
     with files_read() as files:
         path = locate(file)
         names = _run_model(locate(model)) if model else None
-        document = _document(path)
+        document = _document(path, overrides)
         with blamed_on(path, document), reading_from(path.parent):
             data = deepcopy(document.data)
             kind = find_kind(overrides.get("kind", data.pop("kind", None)))
@@ -48,12 +48,13 @@ def blamed_on(path: Path, document: Document | None = None) -> Iterator[None]:
         raise
 
 
-def _document(path: Path) -> Document:
-    for kind in KINDS.values():
+def _document(path: Path, overrides: Mapping[str, Any]) -> Document:
+    """A bare model file is for the kind that the overrides name, or else for the first that reads its type."""
+    for kind in sorted(KINDS.values(), key=lambda kind: kind.name != str(overrides.get("kind")).lower()):
         if extension(path) in kind.model_extensions:
             return Document({"kind": kind.name, kind.model_key: path.name})
     if extension(path) not in INSTANCE_EXTENSIONS:
-        known = [*INSTANCE_EXTENSIONS, *(end for kind in KINDS.values() for end in kind.model_extensions)]
+        known = [*INSTANCE_EXTENSIONS, *sorted({end for kind in KINDS.values() for end in kind.model_extensions})]
         raise InputError("this is not a type of instance or model", f"Give one of {listed(known, 20)}.", file=path)
     document = read_document(path)
     if not isinstance(document.data, dict):
@@ -74,7 +75,7 @@ def _override(data: dict[str, Any], kind: Kind, dotted: str, value: Any) -> Key:
     if parts[0] in kind.problem.one_of and value is not None:
         for other in kind.problem.one_of:
             data.pop(other, None)
-    if parts[0] == kind.model_key and len(parts) > 1 and isinstance(data.get(parts[0]), str):
+    if parts[0] == "mdp" and len(parts) > 1 and isinstance(data.get(parts[0]), str):
         data[parts[0]] = {"file": data[parts[0]]}
     node: Any = data
     path: Key = ()
@@ -126,6 +127,6 @@ def schema(kind: str | None = None) -> dict[str, Any]:
         own = chosen.problem.model_json_schema()
         shared |= own.pop("$defs", {})
         header = {"kind": {"const": chosen.name}, "format": {"const": INSTANCE_FORMAT}, "$schema": {"type": "string"}}
-        schemas.append(own | {"properties": header | own["properties"], "required": ["kind", *own["required"]]})
+        schemas.append(own | {"properties": header | own["properties"], "required": ["kind", *own.get("required", [])]})
     body = schemas[0] if len(schemas) == 1 else {"oneOf": schemas}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **body, "$defs": shared}

@@ -3,13 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from numbers import Integral
 from typing import Any
 
 from optdeceive.core.errors import CheckFailed, InputError, NoAnswer, quoted
 from optdeceive.core.problem import Candidate, Problem, Status, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.settings import Settings
+from optdeceive.core.threads import limited_to
 
 
 def solve(
@@ -31,24 +32,17 @@ def solve(
         raise InputError("options are for a solver, and none is named", "Name a solver, or leave them out.")
     if (time_limit is not None and not time_limit > 0) or (threads is not None and threads < 1):
         raise InputError("the time limit or the number of threads is not positive", "Raise it, or leave it out.")
+    if seed is not None and not (isinstance(seed, Integral) and 0 <= int(seed) < 2**63):
+        raise InputError(f"{quoted(seed)} is not a seed", "Give a whole number from 0 to 2**63 - 1.")
     began, method = time.perf_counter(), problem.choose_method(method)
     settings = Settings(solver, options or {}, threads, seed, began + (time_limit or math.inf), progress)
-    with _limited(threads):
+    with limited_to(threads):
         try:
             candidate = problem.run(method, settings)
-            if progress:
-                progress("checking")
+            settings.report("checking")
             return problem.judge(candidate, method, began)
         except NoAnswer as outcome:
             verdict = Verdict(Status(outcome.status), outcome.message, metrics=outcome.metrics)
         except CheckFailed as failure:
             verdict = Verdict(Status.FAILED, f"No answer could be confirmed: {failure}.")
     return Result.of(problem, method, Candidate(solver=solver), verdict, time.perf_counter() - began)
-
-
-def _limited(threads: int | None) -> AbstractContextManager[Any]:
-    if threads is None:
-        return nullcontext()
-    from threadpoolctl import threadpool_limits
-
-    return threadpool_limits(threads)

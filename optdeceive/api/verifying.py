@@ -11,11 +11,12 @@ import numpy as np
 from optdeceive.core.errors import CheckFailed, NoAnswer, printable, quoted
 from optdeceive.core.labels import LabelledArray
 from optdeceive.core.problem import Candidate, Problem
+from optdeceive.core.records import Records
 from optdeceive.core.result import Result
 from optdeceive.io.files import PathLike
 from optdeceive.io.results import read_result
 
-CLAIMS = ("status", "objective", "bound", "metrics", "solution")
+CLAIMS = ("status", "objective", "bound", "metrics", "intervals", "solution")
 AGREEMENT = 1e-8
 
 
@@ -25,6 +26,7 @@ class Verification:
 
     failures: tuple[str, ...]
     result: Result | None = None
+    notes: tuple[str, ...] = ()  # what was drawn afresh, or taken on trust
 
     def __bool__(self) -> bool:
         return not self.failures
@@ -39,7 +41,7 @@ class Verification:
             return printable("\n".join(["verification failed", *(f"  {failure}" for failure in self.failures)]))
         figures = {"objective": self.result.objective, "bound": self.result.bound, **self.result.checks}
         lines = [f"  {name} {value:.10g}" for name, value in figures.items() if value is not None]
-        return "\n".join([f"verified: {self.result.status}", *lines])
+        return "\n".join([f"verified: {self.result.status}", *lines, *(f"  {note}" for note in self.notes)])
 
 
 def verify(problem: Problem, result: Result | Mapping[str, Any] | PathLike) -> Verification:
@@ -52,9 +54,11 @@ def verify(problem: Problem, result: Result | Mapping[str, Any] | PathLike) -> V
         checked = _recheck(problem, result)
         found = {claim: getattr(checked, claim) for claim in CLAIMS}
         failures = tuple(_differences({claim: result.get(claim) for claim in CLAIMS}, found, ""))[:10]
+        if not failures:
+            return Verification((), checked, tuple(problem.retest(checked)))
     except (CheckFailed, NoAnswer, OverflowError) as failure:
         failures = (str(failure),)
-    return Verification(failures, None if failures else checked)
+    return Verification(failures)
 
 
 def load_result(problem: Problem, path: PathLike) -> Result:
@@ -81,7 +85,8 @@ def _recheck(problem: Problem, saved: Mapping[str, Any]) -> Result:
     if not solution or not isinstance(solution, Mapping):
         raise CheckFailed(f"the result holds no answer to check; its status is {quoted(saved.get('status'))}")
     described = {key: saved[key] for key in ("message", "solver", "backend") if isinstance(saved.get(key), str)}
-    candidate, seconds = Candidate(solution, certificate, **described), saved.get("seconds")
+    seed, seconds = saved.get("seed"), saved.get("seconds")
+    candidate = Candidate(solution, certificate, **described, seed=seed if isinstance(seed, int) else None)
     with np.errstate(all="ignore"):  # edited numbers may overflow, and then fail the comparisons
         verdict = problem.check(candidate)
     return Result.of(
@@ -94,12 +99,15 @@ def _differences(claimed: Any, found: Any, name: str) -> Iterator[str]:
         values = found.labels.read(claimed, name)
         if np.abs(values - found.values).max() > AGREEMENT * np.abs(found.values).max():
             yield f"{name} differs from what the answer gives"
+    elif isinstance(found, Records):
+        yield from _differences(claimed.tolist() if isinstance(claimed, Records) else claimed, found.tolist(), name)
     elif isinstance(found, Mapping) and isinstance(claimed, Mapping):
         for key, value in found.items():
             yield from _differences(claimed.get(key), value, f"{name}.{key}".lstrip("."))
     elif isinstance(found, list) and isinstance(claimed, list) and len(found) == len(claimed):
-        for position, pair in enumerate(zip(claimed, found, strict=True)):
-            yield from _differences(*pair, f"{name}[{position}]")
+        for position, (given, value) in enumerate(zip(claimed, found, strict=True)):
+            if given != value:
+                yield from _differences(given, value, f"{name}[{position}]")
     elif isinstance(found, float) and type(claimed) in (int, float):
         if not math.isclose(claimed, found, rel_tol=AGREEMENT, abs_tol=1e-14):
             yield f"{name} is given as {claimed:.10g}, but is {found:.10g}"

@@ -13,6 +13,11 @@ STATES = 10_000_000
 TRANSITIONS = 100_000_000
 HORIZON = 1_000_000
 SAMPLE_STEPS = 10_000_000
+LAZY_ROWS = 4_000_000
+OBSERVATIONS = 1_000_000  # of one subject
+ENTANGLED = 10_000  # observations whose pairs are all held at once
+GRAPH_NODES = 3_000
+DRAWS = 10_000_000
 
 
 def require_within(size: float, limit: int, what: str, remedy: str, file: object = None, place: str = "") -> None:

@@ -27,8 +27,12 @@ GAP_TOLERANCE = 1e-6
 
 
 class Status(StrEnum):
+    """From the strongest to the weakest."""
+
     OPTIMAL = "optimal"
+    COMPUTED = "computed"
     LOCAL = "local"
+    ESTIMATE = "estimate"
     FEASIBLE = "feasible"
     INFEASIBLE = "infeasible"
     UNBOUNDED = "unbounded"
@@ -53,6 +57,7 @@ class Candidate:
     message: str | None = None
     solver: str | None = None
     backend: str | None = None
+    seed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,7 @@ class Verdict:
     metrics: Mapping[str, Any] = field(default_factory=dict)
     solution: Mapping[str, Any] = field(default_factory=dict)
     checks: Mapping[str, float] = field(default_factory=dict)
+    intervals: Mapping[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -125,6 +131,21 @@ class Problem(Spec):
         return {name: part.columns for name, part in result.solution.items() if isinstance(part, LabelledArray)}
 
     @property
+    def result_type(self) -> "type[Result]":
+        """A kind whose answers have further uses gives them a subclass."""
+        from optdeceive.core.result import Result
+
+        return Result
+
+    def retest(self, result: "Result") -> list[str]:
+        """For `verify`: draw any estimates afresh, or raise CheckFailed. The lines say what was taken on trust."""
+        return []
+
+    def sample(self, result: "Result", steps: int | None, seed: int | None) -> Schedule:
+        """Draw actions for use: from the operating system's secure generator, unless seeded."""
+        raise InputError(f"a result of {self.kind} holds no policy to draw from", "Sample a result of randomize.")
+
+    @property
     @abstractmethod
     def methods(self) -> tuple[str, ...]:
         """The methods that apply, the default first."""
@@ -157,7 +178,3 @@ class Problem(Spec):
     @abstractmethod
     def draw(self, result: "Result", figure: "Figure") -> None:
         """Plot an answer."""
-
-    @abstractmethod
-    def sample(self, result: "Result", steps: int | None, seed: int | None) -> Schedule:
-        """Draw actions for use: from the operating system's secure generator, unless seeded."""

@@ -11,6 +11,7 @@ import numpy as np
 from optdeceive.core.errors import InputError, NoAnswer, printable, quoted, suggestion
 from optdeceive.core.labels import LabelledArray, frame
 from optdeceive.core.problem import Candidate, Problem, Status, Verdict
+from optdeceive.core.records import Records
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,7 +28,7 @@ def _versions() -> dict[str, str]:
 def _plain(part: Any) -> Any:
     if isinstance(part, LabelledArray):
         return part.to_dict()
-    return part.tolist() if isinstance(part, np.ndarray) else part
+    return part.tolist() if isinstance(part, np.ndarray | Records) else part
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,13 +48,13 @@ class Result:
     certificate: Mapping[str, Any]
     checks: Mapping[str, float]
     seconds: float
-    intervals: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    intervals: Mapping[str, list[float]] = field(default_factory=dict)
     seed: int | None = None
     versions: Mapping[str, str] = field(default_factory=_versions)
 
-    @classmethod
-    def of(cls, problem: Problem, method: str, candidate: Candidate, verdict: Verdict, seconds: float) -> Self:
-        return cls(
+    @staticmethod
+    def of(problem: Problem, method: str, candidate: Candidate, verdict: Verdict, seconds: float) -> "Result":
+        return problem.result_type(
             problem=problem,
             status=verdict.status,
             message=" ".join(filter(None, (verdict.message, candidate.message))) or None,
@@ -67,6 +68,8 @@ class Result:
             certificate={} if verdict.status is Status.FAILED else candidate.certificate,
             checks=verdict.checks,
             seconds=seconds,
+            intervals=verdict.intervals,
+            seed=candidate.seed,
         )
 
     def to_dict(self, encode: Callable[[str, Any], Any] = lambda _, part: part) -> dict[str, Any]:
@@ -95,7 +98,7 @@ class Result:
 
     def table(self, name: str) -> Any:
         """One of the answer's tables, as a pandas data frame."""
-        tables = self.problem.tables(self.require_answer())
+        tables = self.problem.tables(self if self.solution else self.require_answer())
         if name not in tables:
             raise InputError(f"there is no table {quoted(name)}", suggestion(name, tables))
         return frame(tables[name])
@@ -109,6 +112,9 @@ class Result:
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
         """Plot the answer, on a new pyplot figure unless one is given."""
+        return self._plotted(figure, lambda on: self.problem.draw(self, on))
+
+    def _plotted(self, figure: "Figure | None", draw: "Callable[[Figure], None]") -> "Figure":
         import matplotlib
 
         self.require_answer()
@@ -119,7 +125,7 @@ class Result:
 
             figure = pyplot.figure()
         with matplotlib.rc_context({"text.parse_math": False}):  # labels are text, even with dollar signs
-            self.problem.draw(self, figure)
+            draw(figure)
         return figure
 
     def require_answer(self) -> Self:

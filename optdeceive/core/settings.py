@@ -22,10 +22,13 @@ class Settings:
     def seconds_left(self) -> float:
         return self.deadline - time.perf_counter()
 
-    def tick(self, stage: str = "") -> None:
-        """Report progress, and raise OutOfTime once the deadline has passed. Every long loop calls this."""
+    def report(self, stage: str) -> None:
         if stage and self.progress:
             self.progress(stage)
+
+    def tick(self, stage: str = "") -> None:
+        """Report progress, and raise OutOfTime once the deadline has passed. Every long loop calls this."""
+        self.report(stage)
         if self.seconds_left <= 0:
             raise OutOfTime
 

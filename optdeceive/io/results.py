@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 
 from optdeceive.core.errors import CheckFailed, InputError, quoted
@@ -47,11 +48,12 @@ def save_result(result: Result, folder: PathLike) -> Path:
     """Write result.json and the answer's tables into a folder, and return the path of result.json."""
     folder, inputs = Path(folder), result.problem.origin.files
     parts = {**result.certificate, **result.solution}
-    large = {name: part for name, part in parts.items() if isinstance(part, LabelledArray) and len(part) > INLINE_ROWS}
+    arrays = {name: part for name, part in parts.items() if isinstance(part, LabelledArray | np.ndarray)}
+    large = {name: part for name, part in arrays.items() if len(part) > INLINE_ROWS}
     references: dict[str, dict[str, Any]] = {}
 
     def write_large(name: str, path: Path) -> None:
-        write_arrays(large[name].columns, path)
+        write_arrays(getattr(large[name], "columns", {name: large[name]}), path)
         references[name] = {"file": f"{name}.npz", "rows": len(large[name]), "sha256": _sha256(path)}
 
     tables = result.problem.tables(result)
@@ -91,7 +93,8 @@ def read_result(name: PathLike) -> dict[str, Any]:
                 table = locate(path.with_name(Path(str(value.get("file"))).name or "-"))
                 if _sha256(table) != value["sha256"]:
                     raise CheckFailed(f"{table.name} has changed since the result was saved")
-                part[key] = read_arrays(table)
+                columns = read_arrays(table)
+                part[key] = columns[key] if list(columns) == [key] else columns
     return saved
 
 

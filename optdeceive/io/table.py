@@ -78,6 +78,7 @@ class Table:
         keys = layout.keys(header)
         self.headings = {key: label(heading) for key, heading in zip(keys, header, strict=True) if key}
         self.repeated = {key for key in self.headings if keys.count(key) > 1}
+        self.owner: tuple[str, Coded] | None = None  # whose each row is, such as its subject, for errors to name
         self.kept = _filled_rows(columns)
         self.columns = {
             key: column if self.kept is None else _compact(column[self.kept])
@@ -102,7 +103,8 @@ class Table:
     def error(self, row: int, column: str, cause: str, remedy: str) -> InputError:
         number = self.first_row + int(row if self.kept is None else self.kept[row])
         heading = self.headings.get(column_key(column), column)
-        return InputError(cause, remedy, file=self.source, place=f"row {number}, column {quoted(heading)}")
+        whose = f", {self.owner[0]} {quoted(self.owner[1].at(row))}" if self.owner else ""
+        return InputError(cause, remedy, file=self.source, place=f"row {number}, column {quoted(heading)}{whose}")
 
     def labels(self, name: str) -> Coded:
         column = self._column(name)

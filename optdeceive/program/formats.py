@@ -23,6 +23,7 @@ def write_program(program: Program, target: PathLike, inputs: Iterable[Path] = (
     suffix = require_format(path)
     fitting = " or ".join(name for name, terms in FORMATS.items() if program.terms <= terms)
     program.require_only(FORMATS[suffix], f"the {suffix} format", f"Write {fitting}, or choose a linear method.")
+    program = program.expanded()
     writers: dict[Path, Writer]
     if suffix == ".nl":
         from optdeceive.program.pyomo import write_nl

@@ -64,14 +64,15 @@ def solve(program: Program, settings: Settings, warm: Solution | None) -> Soluti
         highs.resetGlobalScheduler(True)
     set_options(highs, threads | dict(settings.options))
     if warm and warm.basis:
-        basis, earlier = warm.basis, warm.basis.col_status
-        basis.col_status = earlier + [highspy.HighsBasisStatus.kLower] * (highs.getNumCol() - len(earlier))
+        basis, columns, rows = warm.basis, warm.basis.col_status, warm.basis.row_status
+        basis.col_status = columns + [highspy.HighsBasisStatus.kLower] * (highs.getNumCol() - len(columns))
+        basis.row_status = rows + [highspy.HighsBasisStatus.kBasic] * (highs.getNumRow() - len(rows))
         require_ok(highs.setBasis(basis), "take the earlier basis")
-    status = _run(highs, settings)
+    status = run(highs, settings)
     if status.name in ("kInfeasible", "kUnboundedOrInfeasible", "kSolveError"):  # presolve can cause each falsely
         highs.setOptionValue("presolve", "off")
         highs.clearSolver()
-        status = _run(highs, settings)
+        status = run(highs, settings)
     found, basis = highs.getSolution(), highs.getBasis()
     return Solution(
         STATUSES.get(status.name, "error"),
@@ -82,7 +83,7 @@ def solve(program: Program, settings: Settings, warm: Solution | None) -> Soluti
     )
 
 
-def _run(highs: Any, settings: Settings) -> Any:
+def run(highs: Any, settings: Settings) -> Any:
     limit = highs.getRunTime() + max(settings.seconds_left, 0.0)
     highs.setOptionValue("time_limit", min(limit, settings.options.get("time_limit", np.inf)))
     if highs.run() == highspy.HighsStatus.kError:

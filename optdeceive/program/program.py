@@ -1,13 +1,14 @@
 """The solver-neutral formulation: labelled variables, sparse rows and a few typed terms."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Ints, Sparse
 from optdeceive.core.errors import InputError, OptdeceiveError
 from optdeceive.core.labels import Labels
@@ -52,6 +53,21 @@ class Rows(Block):
 
 
 @dataclass(frozen=True, eq=False)
+class LazyRows:
+    """Rows lower ≤ Σ matrix @ variables, of which few bind. Each has a whole number as its key."""
+
+    name: str
+    count: int
+    every: Callable[[], Ints]
+    initial: Ints  # enough to keep the program bounded
+    violated: Callable[[Floats], Ints]  # some rows that these values of all variables break, if they break any
+    build: Callable[[Ints], tuple[Labels, Mapping[Variables, Sparse], ArrayLike]]  # labels, terms and lower
+
+    def __len__(self) -> int:
+        return self.count
+
+
+@dataclass(frozen=True, eq=False)
 class Products:
     """The rows x[result] = x[left] · x[right]."""
 
@@ -93,6 +109,7 @@ class Program:
     variable_blocks: dict[str, Variables] = field(default_factory=dict)
     row_blocks: dict[str, Rows] = field(default_factory=dict)
     product_blocks: list[Products] = field(default_factory=list)
+    lazy_rows: list[LazyRows] = field(default_factory=list)
     sense: int = -1
     linear: Mapping[Variables, Floats] = field(default_factory=dict)
     entropy: RelativeEntropy | None = None
@@ -155,7 +172,22 @@ class Program:
         present: dict[Term, Any] = {"relative entropy": self.entropy, "products": self.product_blocks}
         return {term for term, parts in present.items() if parts}
 
+    def with_rows(self, keys: Mapping[str, Ints]) -> "Program":
+        """A copy in which these lazy rows are ordinary ones, after all the others, and the rest are left out."""
+        copy = replace(self, row_blocks=dict(self.row_blocks), lazy_rows=[])
+        for family in self.lazy_rows:
+            copy.rows(family.name, *family.build(keys[family.name]))
+        return copy
+
+    def expanded(self) -> "Program":
+        """The program with every lazy row written out."""
+        remedy = "Solve it with a named solver, which adds only the rows that it needs, or use fewer observations."
+        limits.require_within(sum(map(len, self.lazy_rows)), limits.LAZY_ROWS, "rows to write out", remedy)
+        return self.with_rows({family.name: family.every() for family in self.lazy_rows})
+
     def matrices(self) -> Matrices:
+        if self.lazy_rows:
+            return self.expanded().matrices()
         columns, rows = list(self.variable_blocks.values()), list(self.row_blocks.values())
         cost = _join([self.linear.get(block, np.zeros(len(block))) for block in columns])
         _require_finite(cost, "the objective")
@@ -177,19 +209,19 @@ class Program:
         """Fill a Pyomo block, or a new model, with the variables, the rows, and `objective` as an Expression."""
         from optdeceive.program.pyomo import to_pyomo
 
-        return to_pyomo(self, block)
+        return to_pyomo(self.expanded(), block)
 
     def to_cvxpy(self) -> "CvxpyModel":
         """The variables by name, the constraints, and the objective expression."""
         from optdeceive.program.cvxpy import to_cvxpy
 
-        return to_cvxpy(self)
+        return to_cvxpy(self.expanded())
 
     def to_highs(self) -> Any:
         """A highspy.Highs that holds the program, with its names."""
         from optdeceive.program.highs import to_highs
 
-        return to_highs(self)
+        return to_highs(self.expanded())
 
     def write(self, path: PathLike) -> None:
         """Write an .mps, .lp, .nl or .cbf file."""
@@ -206,7 +238,8 @@ class Program:
         return self.judge(values_in(solved, self))
 
     def __repr__(self) -> str:
-        sizes = [", ".join(f"{n}[{len(b)}]" for n, b in d.items()) for d in (self.variable_blocks, self.row_blocks)]
+        rows = {**self.row_blocks, **{f"lazy {family.name}": family for family in self.lazy_rows}}
+        sizes = [", ".join(f"{n}[{len(b)}]" for n, b in blocks.items()) for blocks in (self.variable_blocks, rows)]
         return f"<Program to {'maximise' if self.sense > 0 else 'minimise'} over {sizes[0]}; rows {sizes[1]}>"
 
 
@@ -227,3 +260,4 @@ class Solution:
     values: Floats | None = None
     duals: Floats | None = None
     basis: Any = None  # for a warm start
+    lazy_keys: Mapping[str, Ints] = field(default_factory=dict)  # the lazy rows in use, whose duals come last

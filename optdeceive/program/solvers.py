@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from optdeceive.core.errors import InputError, quoted, suggestion
 from optdeceive.core.settings import Settings
+from optdeceive.program.lazy import solve_lazily
 from optdeceive.program.program import CONIC, LINEAR, SMOOTH, Program, Solution, Term
 from optdeceive.program.scaling import scale
 
@@ -28,8 +29,10 @@ class Solver:
             program.require_only(self.terms, self.name, f"Use {' or '.join(able)}, or a linear method.")
 
     def solve(self, program: Program, settings: Settings, warm: Solution | None = None) -> Solution:
-        """Solve in scaled units. `warm` is the solution of a program that lacks at most its last variables."""
+        """Solve in scaled units. `warm` is the solution of a program that lacks at most its last variables and rows."""
         self.require_able(program)
+        if program.lazy_rows:
+            return solve_lazily(program, lambda relaxed, last: self.solve(relaxed, settings, last))
         settings.tick(f"solving with {self.name}")
         scaled = scale(program, normalise=True)
         return scaled.restore(

@@ -1,0 +1,72 @@
+"""A list of records that is kept as columns, so that a large panel costs little until it is read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optdeceive.core.arrays import Ints, Mask
+from optdeceive.core.labels import Coded, Columns
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """A column of lists: row i holds values[bounds[i]:bounds[i + 1]]."""
+
+    values: NDArray[Any]
+    bounds: Ints
+
+    def tolist(self) -> list[list[Any]]:
+        values = self.values.tolist()
+        return [values[begin:end] for begin, end in pairwise(self.bounds.tolist())]
+
+
+def _cells(column: Any) -> list[Any]:
+    if isinstance(column, np.ndarray) and column.dtype == float:
+        column = np.where(np.isnan(column), None, column)  # type: ignore[call-overload]
+    return column.tolist()
+
+
+class Records(Sequence[Any]):
+    """Dictionaries with the same keys. NaN reads as None, and so does a whole record that is not `present`."""
+
+    def __init__(self, fields: Mapping[str, Any], present: Mask | None = None) -> None:
+        self.fields, self.present = fields, present
+
+    @cached_property
+    def _records(self) -> list[Any]:
+        return self.tolist()
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._records[position]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._records)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} records of {', '.join(self.fields)}>"
+
+    def tolist(self) -> list[Any]:
+        names, rows = list(self.fields), zip(*map(_cells, self.fields.values()), strict=True)
+        records = list(map(dict, map(zip, repeat(names), rows)))
+        if self.present is None:
+            return records
+        return [record if present else None for record, present in zip(records, self.present.tolist(), strict=True)]
+
+    @property
+    def columns(self) -> Columns:
+        """The fields that fit a table's cell. A list of whole numbers becomes text, with spaces between them."""
+        columns: dict[str, Coded | NDArray[Any]] = {}
+        for name, field in self.fields.items():
+            if isinstance(field, Coded | np.ndarray):
+                columns[name] = field
+            elif isinstance(field, Lists) and field.values.dtype.kind == "i":
+                columns[name] = Coded.of(" ".join(map(str, cell)) for cell in field.tolist())
+        return columns

@@ -1,0 +1,30 @@
+"""What can be said of a chance from a count of draws."""
+
+import secrets
+from typing import Any
+
+import numpy as np
+
+from optdeceive.core.arrays import Floats, Mask
+
+FALSE_ALARMS = 1e-6
+
+
+def chance_interval(hits: Any, draws: Any) -> tuple[Floats, Floats]:
+    """The exact (Clopper-Pearson) interval at 95%."""
+    from scipy.special import betaincinv
+
+    low = np.where(hits > 0, betaincinv(hits, draws - hits + 1, 0.025), 0.0)
+    return low, np.where(hits < draws, betaincinv(hits + 1, draws - hits, 0.975), 1.0)
+
+
+def fresh_seed() -> int:
+    return secrets.randbits(63)
+
+
+def disagree(hits: Any, draws: Any, other_hits: Any, other_draws: Any, tests: int) -> Mask:
+    """Whether two counts cannot share one chance, by Fisher's exact test. So many tests share the false alarms."""
+    from scipy.stats import hypergeom
+
+    law = hypergeom(draws + other_draws, hits + other_hits, draws)
+    return np.minimum(law.cdf(hits), law.sf(hits - 1)) < FALSE_ALARMS / (2 * tests)

@@ -1,0 +1,1 @@
+"""Revealed preference: the kinds `preference` and `detect`."""

@@ -1,0 +1,160 @@
+"""The kind `detect`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NoReturn
+
+import numpy as np
+import orjson
+from pydantic import BeforeValidator, Field
+
+from optdeceive.core import compiled, limits
+from optdeceive.core.arrays import Floats
+from optdeceive.core.errors import InputError
+from optdeceive.core.labels import Columns
+from optdeceive.core.problem import Candidate, Verdict
+from optdeceive.core.result import Result
+from optdeceive.core.sampling import fresh_seed
+from optdeceive.core.settings import UNLIMITED, Settings
+from optdeceive.core.spec import Count, Number, Spec
+from optdeceive.core.text import aligned, number
+from optdeceive.preference.detection import Detector
+from optdeceive.preference.observed import Observed
+from optdeceive.preference.report import subject_lines
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TRIAL_PAIRS = 1e9  # by default, the trials for size and power look at about this many pairs each
+
+
+def _listed(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else [value] if isinstance(value, Real | str) else value
+
+
+Deviation = Annotated[Number, Field(ge=0, le=1e100)]
+Entry = Annotated[Number, Field(ge=-1e200, le=1e200)]
+
+
+class Noise(Spec):
+    """Gaussian noise on the quantities, with mean 0, independent between observations."""
+
+    one_of = ("std", "covariance")
+
+    std: Annotated[list[Deviation], BeforeValidator(_listed, Deviation | list[Deviation])] | None = Field(
+        None, description="The standard deviation: one for all goods, or one for each."
+    )
+    covariance: Annotated[list[list[Entry]], BeforeValidator(_listed)] | None = Field(None, description="Between goods.")
+
+    def root(self, goods: int) -> Floats:
+        """A matrix that turns standard normal numbers into this noise."""
+        if self.std is not None:
+            if len(self.std) not in (1, goods):
+                cause = f"there are {len(self.std)} deviations for {goods} goods"
+                raise InputError(cause, "Give one, or one for each.", key=("noise", "std"))
+            return np.eye(goods) * self.std
+        key, rows = ("noise", "covariance"), self.covariance or []
+        if [len(row) for row in rows] != [goods] * goods:
+            raise InputError(f"this is not a {goods} by {goods} matrix", "Give a row and a column for each good.", key=key)
+        scales = np.sqrt(np.abs(np.diag(rows)))
+        correlation = rows / np.outer(scales + (scales == 0), scales + (scales == 0))
+        values, vectors = np.linalg.eigh(correlation)
+        if np.abs(correlation - correlation.T).max() > 1e-9 or values.min() < -1e-9:
+            raise InputError("this is not symmetric and positive semidefinite", "Correct it.", key=key)
+        return scales[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+
+
+class Detect(Observed):
+    """A test for a utility maximiser whose choices are seen through noise."""
+
+    kind = "detect"
+    noisy = True
+    shorthands: ClassVar = {"std": "noise.std", "covariance": "noise.covariance"}
+
+    noise: Noise = Field(description="The law of the noise on the quantities.")
+    significance: Annotated[Number, Field(ge=1e-5, lt=1)] = Field(0.05, description="The chance of a false rejection, at most.")
+    samples: Annotated[Count, Field(ge=1, le=limits.DRAWS)] | None = Field(None, description="Draws of the noise for the threshold.")
+    trials: Annotated[Count, Field(ge=0, le=limits.DRAWS)] | None = Field(None, description="Simulated choosers for size and for power.")
+
+    def __init__(self, data: Any = None, **fields: Any) -> None:
+        super().__init__(data, **fields)
+        if self.detector.rank < 1:
+            remedy = f"Give at least {math.ceil(1 / self.significance)}."
+            raise InputError("so few samples can never reject at this significance", remedy, key=("samples",))
+
+    @cached_property
+    def detector(self) -> Detector:
+        choices = self.choices
+        samples = self.samples or max(9_999, round(50 / self.significance) - 1)
+        affordable = min(int(TRIAL_PAIRS / (choices.sizes**2).sum()), 1000)
+        trials = (affordable if affordable >= 10 else 0) if self.trials is None else self.trials
+        return Detector(choices, self.noise.root(len(choices.goods)), self.significance, samples, trials)
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return ("simulation",)
+
+    @property
+    def table_names(self) -> tuple[str, ...]:
+        return ("subjects",)
+
+    def content(self) -> Iterator[Any]:
+        yield from self.choices.content()
+        yield orjson.dumps([self.noise.std, self.noise.covariance, self.significance, self.detector.samples, self.detector.trials])
+
+    def run(self, method: str, settings: Settings) -> Candidate:
+        if settings.solver:
+            self.program()
+        return Candidate({}, self.detector.run(settings), backend=compiled.backend(), seed=int(settings.seed or 0))
+
+    def check(self, candidate: Candidate) -> Verdict:
+        return self.detector.check(candidate.certificate)
+
+    def retest(self, result: Result) -> list[str]:
+        self.detector.retest(result.certificate, replace(UNLIMITED, seed=fresh_seed()))
+        return ["the statistic is exact, and the estimates agree with fresh draws", "the threshold's interval is not checked"]
+
+    def program(self, method: str | None = None, **parameters: Any) -> NoReturn:
+        remedy = "Solve it without a solver. The kind `preference` has the Afriat LP."
+        raise InputError("detect has no program: its statistic is a worst cycle, and the rest is simulation", remedy)
+
+    def tables(self, result: Result) -> dict[str, Columns]:
+        return {"subjects": result.solution["subjects"].columns} if result.solution else {}
+
+    def describe(self, result: Result) -> list[str]:
+        if not result.solution:
+            return []
+        metrics, level = result.metrics, f"at significance {self.significance:g}"
+        skipped = [] if metrics["trials"] else ["  Size and power are not simulated; set `trials` for them."]
+        if metrics["subjects"] > 1:
+            head = f"  utility maximisation is rejected for {metrics['rejections']:,} of {metrics['subjects']:,} subjects, {level}"
+            names = ["rejected", "statistic", "threshold", "p_value", "size", "power"]
+            return [head, *skipped, "", *subject_lines(result.solution["subjects"], names)]
+        rows = [["verdict", f"utility maximisation is {'' if metrics['rejected'] else 'not '}rejected {level}"]]
+        rows.append(["statistic", number(metrics["statistic"], 4)])
+        notes = {"size": " of maximisers are rejected", "power": " of random choosers are rejected"}
+        for name, (low, high) in result.intervals.items():
+            rows.append([name.replace("_", "-"), f"{number(metrics[name], 4)}{notes.get(name, '')}  (95% from {number(low, 3)} to {number(high, 3)})"])
+        return aligned(rows) + skipped
+
+    def draw(self, result: Result, figure: "Figure") -> None:
+        """One subject's statistic in the law of L, or a panel's statistics against their thresholds."""
+        figure.set_size_inches(7, 4.5)
+        figure.set_layout_engine("constrained")
+        axes, fields = figure.subplots(), result.solution["subjects"].fields
+        if len(fields["rejected"]) == 1 and len(self.choices) > 1:
+            draws = next(self.detector.extremes(replace(UNLIMITED, seed=result.seed)))[1][0]
+            axes.hist(draws, 60, density=True, color="#9aa0a6", label="the most that noise alone could cause")
+            axes.axvline(fields["threshold"][0], color="black", linestyle="--", label="threshold")
+            axes.axvline(fields["statistic"][0], color="#c8372d", label="statistic")
+            axes.set(xlabel="money", ylabel="density", title=f"p = {fields['p_value'][0]:.3g}")
+        else:
+            for rejected, colour, name in ((False, "#1f6fb2", "not rejected"), (True, "#c8372d", "rejected")):
+                axes.scatter(*(fields[key][fields["rejected"] == rejected] for key in ("threshold", "statistic")), s=14, color=colour, label=name)
+            ends = axes.get_xlim()
+            axes.plot(ends, ends, color="black", linestyle="--", label="statistic = threshold")
+            axes.set(xlim=ends, xlabel="threshold", ylabel="statistic", title=f"{result.metrics['rejections']:,} of {len(fields['rejected']):,} subjects are rejected")
+        axes.legend()

@@ -1,0 +1,163 @@
+"""The kind `preference`."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import orjson
+from pydantic import AfterValidator, Field, WithJsonSchema
+
+from optdeceive.core import compiled, limits
+from optdeceive.core.arrays import Floats
+from optdeceive.core.errors import CheckFailed, InputError, quoted, suggestion
+from optdeceive.core.labels import Columns
+from optdeceive.core.problem import Candidate, Status, Verdict
+from optdeceive.core.result import Result
+from optdeceive.core.sampling import disagree, fresh_seed
+from optdeceive.core.settings import UNLIMITED, Settings
+from optdeceive.core.spec import Count, LabelList
+from optdeceive.io.table import column_key
+from optdeceive.preference import measures, report
+from optdeceive.preference.measures import MEASURES
+from optdeceive.preference.observed import Numbers, Observed
+from optdeceive.preference.power import find_power
+from optdeceive.preference.result import PreferenceResult
+from optdeceive.preference.search import Search
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from optdeceive.program.program import Program
+
+PROGRAMS = {"afriat": "utility", "margin": "min_slack"}
+
+
+def _known_measures(given: tuple[str, ...]) -> tuple[str, ...]:
+    """In the table's order, and with GARP, on which the others build."""
+    spellings = {column_key(name): name for name in MEASURES}
+    for position, name in enumerate(given):
+        if column_key(name) not in spellings:
+            raise InputError(f"there is no measure {quoted(name)}", suggestion(name, MEASURES), key=(position,))
+    wanted = {"garp", *(spellings[column_key(name)] for name in given)}
+    return tuple(name for name in MEASURES if name in wanted)
+
+
+ONE_MEASURE = {"enum": list(MEASURES)}
+Measures = Annotated[
+    LabelList, AfterValidator(_known_measures), WithJsonSchema({"anyOf": [ONE_MEASURE, {"type": "array", "items": ONE_MEASURE}]})
+]
+
+
+class Preference(Observed):
+    """Whether a utility maximiser made some choices, how nearly, and with what utility."""
+
+    kind = "preference"
+    one_of = ("prices", "budgets")
+
+    prices: Numbers = Field(None, description="The columns of prices. Without `data`, rows of numbers.")
+    budgets: Annotated[Any, WithJsonSchema({"type": "object"})] = Field(
+        None, description="From Python, in place of prices: each row's cost of a bundle, as a function."
+    )
+    measures: Measures = Field(("garp", "ccei"), description="What to compute. GARP is always included.")
+    samples: Annotated[Count, Field(ge=1, le=limits.DRAWS)] = Field(1000, description="Random choosers for `power`.")
+
+    def __init__(self, data: Any = None, **fields: Any) -> None:
+        super().__init__(data, **fields)
+        for name in self.measures:
+            self._require_defined(name)
+
+    def _require_defined(self, name: str) -> None:
+        budgets, needs = self.choices.budgets, MEASURES[name].needs
+        if budgets.tabulated and needs == "prices":
+            raise InputError(f"{name} is defined only for linear budgets", "Leave it out.", key=("measures",))
+        if needs == "expenditure" and budgets.spend.min() < 0:
+            cause = f"{name} needs what was spent, but a budget's function is not finite at the empty bundle"
+            raise InputError(cause, "List other measures, or give the budgets as costs in money.", key=("measures",))
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return ("exact",)
+
+    @property
+    def result_type(self) -> type[Result]:
+        return PreferenceResult
+
+    @property
+    def table_names(self) -> tuple[str, ...]:
+        return "subjects", "observations"
+
+    def content(self) -> Iterator[Any]:
+        yield from self.choices.content()
+        yield orjson.dumps([self.measures, self.samples if "power" in self.measures else None])
+
+    def run(self, method: str, settings: Settings) -> Candidate:
+        """A named solver gets the LPs that are asked for, or else the Afriat LP, which then confirms each GARP pass."""
+        names, solver = self.measures, None
+        if settings.solver:
+            from optdeceive.program.solvers import find_solver
+
+            solver = find_solver(settings.solver).name
+            names = names if "min_slack" in names else _known_measures((*names, "utility"))
+        certificate = measures.find(Search(self.choices, settings, self.samples), names)
+        seed = int(settings.seed or 0) if "power" in names else None
+        return Candidate({}, certificate, solver=solver, backend=compiled.backend(), seed=seed)
+
+    def check(self, candidate: Candidate) -> Verdict:
+        """An LP's numbers are checked and reported wherever they came from."""
+        offered = [name for name, key in (("utility", "levels"), ("min_slack", "margin_levels")) if key in candidate.certificate]
+        return measures.check(self.choices, candidate.certificate, _known_measures((*self.measures, *offered)))
+
+    def retest(self, result: Result) -> list[str]:
+        notes = [f"the bound of {name} is solver-reported: it comes from branch and bound"
+                 for name in ("houtman_maks", "varian") if name in self.measures]  # fmt: skip
+        if "power" in self.measures:
+            samples, claimed = result.metrics["samples"], np.asarray(result.certificate["power_failures"])
+            fresh = find_power(Search(self.choices, replace(UNLIMITED, seed=fresh_seed()), samples))["power_failures"]
+            if (wrong := disagree(claimed, samples, fresh, samples, len(fresh))).any():
+                at = int(np.argmax(wrong))
+                whose = f"the power of subject {quoted(self.choices.subjects[at])}"
+                raise CheckFailed(f"{whose} is given as {claimed[at] / samples:.4g}, but fresh draws give {fresh[at] / samples:.4g}")
+            notes.append("power agrees with fresh draws")
+        return notes
+
+    def program(self, method: str | None = None, subject: object = None, **parameters: Any) -> "Program":
+        """The LP `afriat` or `margin`, for one subject or for all. The default is `margin` if `min_slack` is asked for."""
+        from optdeceive.preference.programs import afriat_program, margin_program
+
+        for key in parameters:
+            raise InputError(f"the program has no parameter {quoted(key)}", "It takes `method` and `subject`.")
+        if subject is not None:
+            return self.replace(only=[self.choices.subjects[self.choices.position(subject)]]).program(method)
+        usual = "min_slack" if "min_slack" in self.measures else "utility"
+        name = {**PROGRAMS, "utility": "utility", "min_slack": "min_slack", "exact": usual}.get((method or "exact").lower())
+        if name is None:
+            raise InputError(f"there is no program {quoted(method)}", suggestion(method, PROGRAMS))
+        self._require_defined(name)
+        built = afriat_program(self.choices) if name == "utility" else margin_program(self.choices)
+
+        def judge(values: Floats) -> Result:
+            began, search = time.perf_counter(), Search(self.choices, UNLIMITED, self.samples)
+            prefix = "margin_" * (name == "min_slack")
+            numbers = {f"{prefix}levels": values[built.level.span], f"{prefix}slopes": np.maximum(values[built.slope.span], 0)}
+            candidate = Candidate({}, measures.find(search, _known_measures((*self.measures, name))) | numbers, solver="outside", seed=0 if "power" in self.measures else None)
+            if name == "utility" and search.fails.any():
+                message = f"Subject {quoted(self.choices.subjects[search.fails.argmax()])} fails GARP, so no numbers can fit."
+                return Result.of(self, "exact", candidate, Verdict(Status.FAILED, message), time.perf_counter() - began)
+            return self.judge(candidate, "exact", began)
+
+        built.program.judge = judge
+        return built.program
+
+    def tables(self, result: Result) -> dict[str, Columns]:
+        return report.tables(self.choices, result.solution["subjects"]) if result.solution else {}
+
+    def describe(self, result: Result) -> list[str]:
+        return report.describe(self.choices, result) if result.solution else []
+
+    def draw(self, result: Result, figure: "Figure") -> None:
+        from optdeceive.preference.plot import draw
+
+        assert isinstance(result, PreferenceResult)
+        draw(result, figure)
