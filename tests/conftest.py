@@ -1,3 +1,4 @@
+import math
 import shutil
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from optdeceive.cli.main import main
+from optdeceive.core import compiled
 from optdeceive.markov import process
 
 ROOT = Path(__file__).parents[1]
@@ -29,11 +31,23 @@ def cli(work):
 
 
 @pytest.fixture
-def public_models():
-    folder = ROOT.parent / "shared" / "data" / "models"
+def public_data():
+    folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the public models are not here")
+        pytest.skip("the public data are not here")
     return folder
+
+
+@pytest.fixture
+def public_models(public_data):
+    return public_data / "models"
+
+
+@pytest.fixture(params=["python", "numba"])
+def kernels(request, monkeypatch):
+    """Runs a test twice: with the loops over choices interpreted, and compiled."""
+    monkeypatch.setattr(compiled, "PYTHON_STEPS", math.inf if request.param == "python" else -1)
+    return request.param
 
 
 @pytest.fixture(params=["numpy", "numba"])

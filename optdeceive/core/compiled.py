@@ -11,7 +11,9 @@ from types import FunctionType
 from typing import Any, ClassVar, TypeAlias
 
 Array: TypeAlias = Any
-PYTHON_STEPS = 400_000  # a process interprets about this many steps, a fifth of a second, before numba repays its loading
+PYTHON_STEPS = (
+    400_000  # a process interprets about this many steps, a fifth of a second, before numba repays its loading
+)
 
 _interpreted = 0.0
 

@@ -9,6 +9,15 @@ def number(value: float | None, digits: int = 7) -> str:
     return "-" if value is None else f"{value + 0.0:.{digits}g}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def short(label: str) -> str:
+    """A label for a plot."""
+    return printable(label if len(label) <= 24 else label[:23] + "…")
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Indented lines whose cells stand in columns."""
     cells = [[printable(cell).replace("\n", r"\n") for cell in row] for row in rows]

@@ -1,18 +1,19 @@
 """Independent tasks on several threads. Compiled kernels and HiGHS release the interpreter's lock."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from threading import Event
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _most: ContextVar[int | None] = ContextVar("threads", default=None)
+_failed: ContextVar[Event | None] = ContextVar("failed", default=None)
 
 
 @contextmanager
@@ -47,30 +48,32 @@ def in_threads(
 ) -> list[Outcome]:
     """The outcomes in order. The caller's thread works too. After an error or an interrupt, no further task starts."""
     outcomes: dict[int, Outcome] = {}
-    waiting = deque(enumerate(items))
+    waiting, failed, extra = iter(list(enumerate(items))), Event(), thread_count() - 1
 
     def work() -> None:
+        _failed.set(failed)
         try:
-            for position, item in iter(lambda: _next(waiting), None):
-                outcomes[position] = task(item)
+            for position, item in waiting:
+                if not failed.is_set():
+                    outcomes[position] = task(item)
                 if report and len(items) > 1:
                     report(f"{len(outcomes) / len(items):.0%}")
-        finally:
-            waiting.clear()
+        except BaseException as fault:
+            faults.append(fault)
+            failed.set()
 
-    extra = thread_count() - 1
+    faults: list[BaseException] = []
     helpers = [_helpers(extra, os.getpid()).submit(copy_context().run, work) for _ in range(min(extra, len(items) - 1))]
     try:
-        work()
+        copy_context().run(work)
+        wait([helper for helper in helpers if not helper.cancel()])
     finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        failed.set()
+    if faults:
+        raise faults[0]
     return [outcomes[position] for position in range(len(items))]
 
 
-def _next(waiting: deque[Item]) -> Item | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None
+def abandoned() -> bool:
+    """Whether the outcome of the running task is no longer wanted."""
+    return (failed := _failed.get()) is not None and failed.is_set()

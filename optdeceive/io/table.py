@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -31,11 +31,15 @@ class Layout:
     labels: tuple[str, ...]
     numbers: tuple[str, ...] = ()
     optional_labels: tuple[str, ...] = ()
+    optional_numbers: tuple[str, ...] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def required(self) -> tuple[str, ...]:
         return self.labels + self.numbers
+
+    def with_optional(self, *names: str) -> "Layout":
+        return replace(self, numbers=tuple(name for name in self.numbers if name not in names), optional_numbers=names)
 
     def keys(self, header: Iterable[object]) -> list[str]:
         """Each heading's key. An alias counts only where the proper name is absent."""
@@ -97,7 +101,7 @@ class Table:
     @property
     def further(self) -> list[str]:
         """The headings that the layout does not name."""
-        named = set(map(column_key, self.layout.required + self.layout.optional_labels))
+        named = set(map(column_key, self.layout.required + self.layout.optional_labels + self.layout.optional_numbers))
         return [heading for key, heading in self.headings.items() if key not in named]
 
     def error(self, row: int, column: str, cause: str, remedy: str) -> InputError:
@@ -117,7 +121,9 @@ class Table:
             raise self.error(_first(column, cleaned.index("")), name, "the cell is empty", "Enter a label.")
         return Coded.of(cleaned)[column.codes]
 
-    def numbers(self, name: str) -> Floats:
+    def numbers(self, name: str, default: float | None = None) -> Floats:
+        if default is not None and name not in self:
+            return np.full(len(self), default)
         column = self._column(name)
         if isinstance(column, Coded):
             return self._parse(column, name)

@@ -16,8 +16,8 @@ from optdeceive.markov.assembly import SUM_TOLERANCE, Transitions
 LAYOUT = Layout(labels=("state", "action", "next_state"), numbers=("probability", "reward"))
 
 
-def table_transitions(source: Any) -> Transitions:
-    table = read_table(source, LAYOUT)
+def table_transitions(source: Any, rewarded: bool) -> Transitions:
+    table = read_table(source, LAYOUT if rewarded else LAYOUT.with_optional("reward"))
     state, action, successor = (table.labels(name) for name in LAYOUT.labels)
     probability = table.numbers("probability")
     action = _one_spelling(table, "action", action, state, probability)
@@ -31,7 +31,7 @@ def table_transitions(source: Any) -> Transitions:
         action=action,
         next_state=positions[successor.codes],
         probability=probability,
-        reward=table.numbers("reward"),
+        reward=table.numbers("reward", 0.0),
         further={heading: partial(table.numbers, heading) for heading in table.further},
         error=table.error,
     )

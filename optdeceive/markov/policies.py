@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,20 @@ from optdeceive.io.tables import read_table
 from optdeceive.markov.assembly import SUM_TOLERANCE
 from optdeceive.markov.mdp import MDP
 
-LAYOUT = Layout(labels=("state", "action"), numbers=("probability",), optional_labels=("step",))
+LAYOUT = Layout(labels=("state", "action"), optional_labels=("step",), optional_numbers=("probability",))
 
 
 def read_policy(mdp: MDP, given: Any) -> LabelledArray:
     """Probabilities for all of the MDP's choices. Every state that can be reached must be covered."""
+    return _read(mdp, given, False)[1]
+
+
+def read_observed_policy(mdp: MDP, given: Any) -> tuple[MDP, LabelledArray]:
+    """The same, and an MDP that can also start in every state that the policy lists, so that all of them count."""
+    return _read(mdp, given, not mdp.horizon)
+
+
+def _read(mdp: MDP, given: Any, widen: bool) -> tuple[MDP, LabelledArray]:
     if isinstance(given, LabelledArray):
         table = Table("the policy", LAYOUT, list(given.columns), list(given.columns.values()), first_row=1)
     elif isinstance(given, Mapping):
@@ -27,7 +37,11 @@ def read_policy(mdp: MDP, given: Any) -> LabelledArray:
     else:
         table = read_table(given, LAYOUT)
     try:
-        return LabelledArray(mdp.choices, _probabilities(mdp, table), "probability")
+        if widen:
+            starts, listed = mdp.start > 0, mdp.lookup.positions(table.labels("state").names)
+            starts[listed[listed >= 0]] = True
+            mdp = replace(mdp, start=starts / starts.sum())
+        return mdp, LabelledArray(mdp.choices, _probabilities(mdp, table), "probability")
     except InputError as error:
         if isinstance(given, Mapping | LabelledArray):  # the rows are ours, and mean nothing to the user
             error.file, error.place = None, ""
@@ -60,7 +74,11 @@ def _probabilities(mdp: MDP, table: Table) -> Floats:
             raise table.error(row, column, f"there is no {column} {quoted(name)}", suggestion(name, names))
         return positions
 
-    state, action, chance = find("state", mdp.states), find("action", mdp.actions.names), table.numbers("probability")
+    state, action, chance = (
+        find("state", mdp.states),
+        find("action", mdp.actions.names),
+        table.numbers("probability", 1.0),
+    )
     pairs = len(mdp.actions)
     numbering = (np.arange(pairs) + 1, (mdp.pair_states, mdp.actions.codes))
     pair = sparse.csr_array(numbering, shape=(len(mdp.states), len(mdp.actions.names)))[state, action] - 1
@@ -82,5 +100,8 @@ def _probabilities(mdp: MDP, table: Table) -> Floats:
     if len(wrong := np.flatnonzero(np.abs(totals - 1) > SUM_TOLERANCE)):
         point = quoted(" / ".join(mdp.points.at(process.points[wrong[0]])))
         cause = f"the policy's probabilities in {point} add up to {totals[wrong[0]]:.7g}"
-        raise InputError(cause, "Make them add up to 1 in every state that can be reached.")
+        remedy = "Make them add up to 1 in every state that can be reached."
+        raise InputError(
+            cause, remedy if "probability" in table else f"{remedy} Without a column `probability`, each row has 1."
+        )
     return process.full_policy(policy / process.spread(totals))

@@ -17,6 +17,7 @@ from optdeceive.markov.mdp import MDP
 from optdeceive.markov.patrol import site_transitions
 
 MODEL_EXTENSIONS = (".mdp", ".pomdp")
+MDP_SHORTHANDS = {key: f"mdp.{key}" for key in Options.model_fields}
 Source = Annotated[Any, WithJsonSchema({"type": "string"})]  # in Python, also a data frame or an environment
 
 
@@ -31,27 +32,31 @@ class MDPSource(Options):
     two_way: bool = Field(False, description="Whether each move may also be made in reverse.")
     gymnasium: Source = Field(None, description="The name of a registered tabular environment.")
 
-    def transitions(self) -> Transitions:
+    def transitions(self, rewarded: bool) -> Transitions:
         if self.sites is not None:
-            return site_transitions(self.sites, self.moves, self.two_way)
+            return site_transitions(self.sites, self.moves, self.two_way, rewarded)
         if self.moves is not None or self.two_way:
             raise InputError("`moves` and `two_way` belong to a patrol", "Give `sites` too, or remove them.")
         if self.gymnasium is not None:
             return gymnasium_transitions(self.gymnasium)
         if isinstance(self.file, str | os.PathLike) and extension(self.file) in MODEL_EXTENSIONS:
             return cassandra_transitions(locate(self.file))
-        return table_transitions(self.file)
+        return table_transitions(self.file, rewarded)
 
 
-def load_mdp(given: Any) -> MDP:
+def load_mdp(given: Any, *, rewarded: bool = True) -> MDP:
+    """Unless `rewarded`, a table may lack the reward, which is then 0."""
     if isinstance(given, MDP):
         return given
     if not isinstance(given, str | os.PathLike | Mapping):
         raise InputError(f"{quoted(type(given).__name__)} is not an MDP", "Give a path, a mapping or an od.MDP.")
     source = MDPSource(**({str(key): given[key] for key in given} if isinstance(given, Mapping) else {"file": given}))
     with files_read() as files:
-        mdp = assemble(source.transitions(), source)
+        mdp = assemble(source.transitions(rewarded), source)
     return replace(mdp, files=tuple(files))
 
 
 MDPField = Annotated[MDP, PlainValidator(load_mdp, json_schema_input_type=str | MDPSource)]
+DynamicsField = Annotated[
+    MDP, PlainValidator(lambda given: load_mdp(given, rewarded=False), json_schema_input_type=str | MDPSource)
+]

@@ -1,7 +1,8 @@
 """Afriat numbers: level[s] ≤ level[t] + slope[t] · (R[t, s] − 1), with every slope at least 1.
 
-The textbook construction makes them grow exponentially with the observations. But the least levels ≥ 0 that fit exist,
-as the minimum of two concave utilities is another, and are the values of a stopping problem, solved by policy iteration.
+The textbook construction can make them grow exponentially with the observations. But there are least levels ≥ 0 that
+fit, since the minimum of two concave utilities is another. They are the values of a stopping problem, which policy
+iteration solves.
 """
 
 import numpy as np
@@ -38,12 +39,16 @@ def find_utility(search: Search) -> Certificate:
         report(f"round {turn + 1}")
         members = active.members
         places[members] = np.arange(size := len(members))
-        resting = sparse.csr_array((weights[members, :2].ravel(), places[rests[members]].ravel(), 2 * np.arange(size + 1)), (size, size))
+        resting = sparse.csr_array(
+            (weights[members, :2].ravel(), places[rests[members]].ravel(), 2 * np.arange(size + 1)), (size, size)
+        )
         levels[members] = np.maximum(spsolve(sparse.eye_array(size) - resting, weights[members, 2]), levels[members])
-    return {"levels": levels, "slopes": slopes}
+    return {"utility_levels": levels, "utility_slopes": slopes}
 
 
-def least_slacks(groups: Groups, levels: Floats, slopes: Floats, only_changes: bool, most: int = 1) -> tuple[Floats, Ints]:
+def least_slacks(
+    groups: Groups, levels: Floats, slopes: Floats, only_changes: bool, most: int = 1
+) -> tuple[Floats, Ints]:
     """Each observation's tightest inequalities: their slacks, or infinity, and their other observations."""
     slacks, partners = np.full((len(levels), most), np.inf), np.arange(len(levels)).repeat(most).reshape(-1, most)
     groups.run(tightest, levels, slopes, only_changes, slacks, partners)
@@ -59,7 +64,7 @@ def violations(choices: Choices, subjects: Mask, levels: Floats, slopes: Floats)
 
 def check_utility(evidence: Evidence) -> Finding:
     choices, passes = evidence.choices, ~evidence.fails
-    levels, slopes = (evidence.floats(name, len(choices)) for name in ("levels", "slopes"))
+    levels, slopes = (evidence.floats(name, len(choices)) for name in ("utility_levels", "utility_slopes"))
     broken = choices.reduce(np.maximum, violations(choices, passes, levels, slopes))
     fits = passes & (broken <= TOLERANCE) & (choices.reduce(np.minimum, slopes) > 0)
     multipliers = np.where(fits[choices.owners], slopes, np.nan) / np.abs(choices.budgets.spend)

@@ -37,7 +37,9 @@ def _changes_bundle(cycles: Cycles) -> Mask:
 
 def check_warp(evidence: Evidence) -> Finding:
     cycles, shared = evidence.cycles("warp_cycles"), evidence.components.shared
-    evidence.require((_changes_bundle(cycles) & (cycles.lengths == 2)) == cycles.present, "the cycle does not break WARP")
+    evidence.require(
+        (_changes_bundle(cycles) & (cycles.lengths == 2)) == cycles.present, "the cycle does not break WARP"
+    )
     found = np.zeros(len(evidence.choices), dtype=bool)
     shared[~cycles.present[shared.owners]].run(reversed_pairs, found)
     evidence.require(~evidence.choices.reduce(np.logical_or, found), "a pair of observations breaks WARP")
@@ -62,14 +64,18 @@ def find_harp(search: Search) -> Certificate:
     cycles = cycle_list(search.loops, search.places)
     places[cycles] = search.places[cycles]
     logarithms, unused = search.per_observation(0.0), search.per_observation(0.0)
-    choices.by_subject[~search.fails].run(least_mean, True, logarithms, unused, places, passes=5, report=search.stage("HARP"))
+    choices.by_subject[~search.fails].run(
+        least_mean, True, logarithms, unused, places, passes=5, report=search.stage("HARP")
+    )
     return {"harp_cycles": cycle_list(choices.by_subject, places), "harp_potentials": np.exp(logarithms)}
 
 
 def check_harp(evidence: Evidence) -> Finding:
     choices, cycles = evidence.choices, evidence.cycles("harp_cycles")
     with np.errstate(divide="ignore"):
-        evidence.require((cycles.reduce(np.add, np.log(cycles.ratios), 0.0) < 0) == cycles.present, "the cycle does not break HARP")
+        evidence.require(
+            (cycles.reduce(np.add, np.log(cycles.ratios), 0.0) < 0) == cycles.present, "the cycle does not break HARP"
+        )
     potentials, least = evidence.floats("harp_potentials", len(choices)), np.ones(len(choices))
     evidence.require(choices.reduce(np.minimum, potentials) > 0, "a potential for HARP is not positive")
     choices.by_subject[~cycles.present].run(least_adjusted, True, potentials, potentials, least)

@@ -55,6 +55,13 @@ class Choices:
     def by_subject(self) -> "Groups":
         return Groups(self, np.arange(len(self)), self.first[:-1], self.first[1:])
 
+    @cached_property
+    def by_budget(self) -> "Groups":
+        """By subject too, but in an order that depends on neither the rows' order nor the units, and so for draws."""
+        fractions, exponents = np.frexp((self.budgets.prices / self.budgets.spend[:, None]).T[::-1])
+        order = np.lexsort((*np.ldexp(fractions.round(9), exponents), self.owners))
+        return Groups(self, order, self.first[:-1], self.first[1:])
+
     def by_rank(self, ranks: Ints) -> "Groups":
         """A group for each rank that a subject has, in rising order."""
         keys = np.sort((self.first[self.owners] + ranks) << 32 | self.by_subject.order)  # faster than a stable argsort
@@ -82,14 +89,16 @@ class Choices:
 
     def positions(self, subjects: Sequence[str]) -> list[int]:
         if (found := Lookup(self.subjects).positions(subjects)).min() < 0:
-            unknown = subjects[found.argmin()]
+            unknown = subjects[int(found.argmin())]
             raise InputError(f"there is no subject {quoted(unknown)}", suggestion(unknown, self.subjects))
         return found.tolist()
 
     def position(self, subject: object) -> int:
         """Where a named subject stands. None will do if there is only one."""
         if subject is None and len(self.subjects) > 1:
-            raise InputError(f"there are {len(self.subjects):,} subjects", f"Name one, such as {quoted(self.subjects[0])}.")
+            raise InputError(
+                f"there are {len(self.subjects):,} subjects", f"Name one, such as {quoted(self.subjects[0])}."
+            )
         return 0 if subject is None else self.positions([label(subject)])[0]
 
     def of_subjects(self, positions: Sequence[int]) -> Self:
@@ -166,7 +175,9 @@ class Groups:
     def reduce(self, operation: np.ufunc, of_members: Any) -> Any:
         return operation.reduceat(of_members, offsets(self.sizes)[:-1])
 
-    def run(self, kernel: Kernel, *arguments: Any, passes: float = 1, report: Callable[[str], None] | None = None) -> None:
+    def run(
+        self, kernel: Kernel, *arguments: Any, passes: float = 1, report: Callable[[str], None] | None = None
+    ) -> None:
         """Call kernel(budgets, members, *arguments) for each group. It makes about so many passes over their pairs."""
         if not len(self):
             return

@@ -20,10 +20,9 @@ from optdeceive.core.result import Result
 from optdeceive.core.sampling import fresh_seed
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.spec import Count, Number, Spec
-from optdeceive.core.text import aligned, number
+from optdeceive.preference import detect_report
 from optdeceive.preference.detection import Detector
 from optdeceive.preference.observed import Observed
-from optdeceive.preference.report import subject_lines
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +46,9 @@ class Noise(Spec):
     std: Annotated[list[Deviation], BeforeValidator(_listed, Deviation | list[Deviation])] | None = Field(
         None, description="The standard deviation: one for all goods, or one for each."
     )
-    covariance: Annotated[list[list[Entry]], BeforeValidator(_listed)] | None = Field(None, description="Between goods.")
+    covariance: Annotated[list[list[Entry]], BeforeValidator(_listed)] | None = Field(
+        None, description="Between goods."
+    )
 
     def root(self, goods: int) -> Floats:
         """A matrix that turns standard normal numbers into this noise."""
@@ -58,7 +59,9 @@ class Noise(Spec):
             return np.eye(goods) * self.std
         key, rows = ("noise", "covariance"), self.covariance or []
         if [len(row) for row in rows] != [goods] * goods:
-            raise InputError(f"this is not a {goods} by {goods} matrix", "Give a row and a column for each good.", key=key)
+            raise InputError(
+                f"this is not a {goods} by {goods} matrix", "Give a row and a column for each good.", key=key
+            )
         scales = np.sqrt(np.abs(np.diag(rows)))
         correlation = rows / np.outer(scales + (scales == 0), scales + (scales == 0))
         values, vectors = np.linalg.eigh(correlation)
@@ -75,9 +78,15 @@ class Detect(Observed):
     shorthands: ClassVar = {"std": "noise.std", "covariance": "noise.covariance"}
 
     noise: Noise = Field(description="The law of the noise on the quantities.")
-    significance: Annotated[Number, Field(ge=1e-5, lt=1)] = Field(0.05, description="The chance of a false rejection, at most.")
-    samples: Annotated[Count, Field(ge=1, le=limits.DRAWS)] | None = Field(None, description="Draws of the noise for the threshold.")
-    trials: Annotated[Count, Field(ge=0, le=limits.DRAWS)] | None = Field(None, description="Simulated choosers for size and for power.")
+    significance: Annotated[Number, Field(ge=1e-5, lt=1)] = Field(
+        0.05, description="The chance of a false rejection, at most."
+    )
+    samples: Annotated[Count, Field(ge=1, le=limits.DRAWS)] | None = Field(
+        None, description="Draws of the noise for the threshold."
+    )
+    trials: Annotated[Count, Field(ge=0, le=limits.DRAWS)] | None = Field(
+        None, description="Simulated choosers for size and for power."
+    )
 
     def __init__(self, data: Any = None, **fields: Any) -> None:
         super().__init__(data, **fields)
@@ -103,19 +112,27 @@ class Detect(Observed):
 
     def content(self) -> Iterator[Any]:
         yield from self.choices.content()
-        yield orjson.dumps([self.noise.std, self.noise.covariance, self.significance, self.detector.samples, self.detector.trials])
+        yield orjson.dumps(
+            [self.noise.std, self.noise.covariance, self.significance, self.detector.samples, self.detector.trials]
+        )
 
     def run(self, method: str, settings: Settings) -> Candidate:
         if settings.solver:
             self.program()
-        return Candidate({}, self.detector.run(settings), backend=compiled.backend(), seed=int(settings.seed or 0))
+        certificate, message = self.detector.run(settings), None
+        if certificate["trials"][0] < self.detector.trials:
+            message = "The time limit passed before size and power were simulated."
+        return Candidate({}, certificate, message, backend=compiled.backend(), seed=int(settings.seed or 0))
 
     def check(self, candidate: Candidate) -> Verdict:
         return self.detector.check(candidate.certificate)
 
     def retest(self, result: Result) -> list[str]:
         self.detector.retest(result.certificate, replace(UNLIMITED, seed=fresh_seed()))
-        return ["the statistic is exact, and the estimates agree with fresh draws", "the threshold's interval is not checked"]
+        return [
+            "the statistic is exact, and the estimates agree with fresh draws",
+            "the threshold's interval is not checked",
+        ]
 
     def program(self, method: str | None = None, **parameters: Any) -> NoReturn:
         remedy = "Solve it without a solver. The kind `preference` has the Afriat LP."
@@ -125,36 +142,7 @@ class Detect(Observed):
         return {"subjects": result.solution["subjects"].columns} if result.solution else {}
 
     def describe(self, result: Result) -> list[str]:
-        if not result.solution:
-            return []
-        metrics, level = result.metrics, f"at significance {self.significance:g}"
-        skipped = [] if metrics["trials"] else ["  Size and power are not simulated; set `trials` for them."]
-        if metrics["subjects"] > 1:
-            head = f"  utility maximisation is rejected for {metrics['rejections']:,} of {metrics['subjects']:,} subjects, {level}"
-            names = ["rejected", "statistic", "threshold", "p_value", "size", "power"]
-            return [head, *skipped, "", *subject_lines(result.solution["subjects"], names)]
-        rows = [["verdict", f"utility maximisation is {'' if metrics['rejected'] else 'not '}rejected {level}"]]
-        rows.append(["statistic", number(metrics["statistic"], 4)])
-        notes = {"size": " of maximisers are rejected", "power": " of random choosers are rejected"}
-        for name, (low, high) in result.intervals.items():
-            rows.append([name.replace("_", "-"), f"{number(metrics[name], 4)}{notes.get(name, '')}  (95% from {number(low, 3)} to {number(high, 3)})"])
-        return aligned(rows) + skipped
+        return detect_report.describe(self.detector, result) if result.solution else []
 
     def draw(self, result: Result, figure: "Figure") -> None:
-        """One subject's statistic in the law of L, or a panel's statistics against their thresholds."""
-        figure.set_size_inches(7, 4.5)
-        figure.set_layout_engine("constrained")
-        axes, fields = figure.subplots(), result.solution["subjects"].fields
-        if len(fields["rejected"]) == 1 and len(self.choices) > 1:
-            draws = next(self.detector.extremes(replace(UNLIMITED, seed=result.seed)))[1][0]
-            axes.hist(draws, 60, density=True, color="#9aa0a6", label="the most that noise alone could cause")
-            axes.axvline(fields["threshold"][0], color="black", linestyle="--", label="threshold")
-            axes.axvline(fields["statistic"][0], color="#c8372d", label="statistic")
-            axes.set(xlabel="money", ylabel="density", title=f"p = {fields['p_value'][0]:.3g}")
-        else:
-            for rejected, colour, name in ((False, "#1f6fb2", "not rejected"), (True, "#c8372d", "rejected")):
-                axes.scatter(*(fields[key][fields["rejected"] == rejected] for key in ("threshold", "statistic")), s=14, color=colour, label=name)
-            ends = axes.get_xlim()
-            axes.plot(ends, ends, color="black", linestyle="--", label="statistic = threshold")
-            axes.set(xlim=ends, xlabel="threshold", ylabel="statistic", title=f"{result.metrics['rejections']:,} of {len(fields['rejected']):,} subjects are rejected")
-        axes.legend()
+        detect_report.draw(self.detector, result, figure)

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Ints
-from optdeceive.core.errors import CheckFailed, quoted
+from optdeceive.core.errors import OutOfTime
 from optdeceive.core.labels import Coded
 from optdeceive.core.problem import Status, Verdict
 from optdeceive.core.records import Records
 from optdeceive.core.sampling import chance_interval, disagree
 from optdeceive.core.settings import Settings
-from optdeceive.preference.choices import Choices, Groups, cost_of
+from optdeceive.preference.choices import Choices, cost_of
 from optdeceive.preference.evidence import Evidence
 from optdeceive.preference.kernels.ratios import TIE, Budgets
 from optdeceive.preference.kernels.simulation import count_rejections, noise_extremes
@@ -25,7 +25,8 @@ from optdeceive.preference.worst_cycles import find_bottlenecks
 
 CELLS = 2**21  # random numbers at a time
 HELD = 2**24  # draws of L at a time
-HEADLINES = ("statistic", "threshold", "p_value", "rejected", "size", "power")
+RATES = ("size", "power")
+HEADLINES = ("rejected", "statistic", "threshold", "p_value", *RATES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +60,16 @@ class Detector:
         """Some subjects at a time, and their sorted draws of L. Subjects of one size share the noise."""
         whitened = self.choices.budgets.prices @ self.root
         white = self._with(whitened, whitened, np.ones(len(whitened)))
+        groups = replace(self.choices.by_budget, choices=white)
         for subjects in self._batches(HELD // self.samples):
             size, rows = int(white.sizes[subjects[0]]), np.zeros(len(white), dtype=int)
-            rows[white.first[subjects]] = np.arange(len(subjects))
+            rows[groups.leaders[subjects]] = np.arange(len(subjects))
             parts = []
             for span, random in self._blocks(self.samples, settings.seed or 0, 0, size):
                 settings.tick(f"simulating noise: {span.start:,} of {self.samples:,} draws")
                 noise = random.standard_normal((span.stop - span.start, len(self.root), size))
                 parts.append(np.empty((len(subjects), len(noise))))
-                white.by_subject[subjects].run(noise_extremes, noise, rows, parts[-1], passes=len(noise) * 5 / size)
+                groups[subjects].run(noise_extremes, noise, rows, parts[-1], passes=len(noise) * 5 / size)
             yield subjects, np.sort(np.hstack(parts), axis=1)
 
     def _batches(self, most: int) -> Iterator[Ints]:
@@ -81,17 +83,26 @@ class Detector:
         choices, (prices, bundles, spend) = self.choices, self.choices.budgets[:3]
         spent = prices * np.maximum(bundles, 0) + 1e-300
         tastes = choices.reduce(np.add, spent / spent.sum(axis=1, keepdims=True))[choices.owners] + TIE
-        groups, counts = self._with(prices, bundles, np.maximum(spend, 0)).by_subject, np.zeros(len(choices), dtype=int)
+        groups = replace(choices.by_budget, choices=self._with(prices, bundles, np.maximum(spend, 0)))
+        counts = np.zeros(len(choices), dtype=int)
         for subjects in self._batches(len(choices)):
             size = int(choices.sizes[subjects[0]])
             for span, random in self._blocks(self.trials, settings.seed or 0, 1 + rational, size):
-                settings.tick(f"simulating the {'size' if rational else 'power'}: {span.start:,} of {self.trials:,} trials")
+                settings.tick(
+                    f"simulating the {'size' if rational else 'power'}: {span.start:,} of {self.trials:,} trials"
+                )
                 shape = size, span.stop - span.start, len(self.root)
                 weights = np.ones(shape) if rational else random.standard_exponential(shape)
                 noise = self.root @ random.standard_normal((shape[1], shape[2], size))
-                arguments = tastes if rational else np.ones_like(tastes), weights, noise, thresholds[choices.owners], counts
+                arguments = (
+                    tastes if rational else np.ones_like(tastes),
+                    weights,
+                    noise,
+                    thresholds[choices.owners],
+                    counts,
+                )
                 groups[subjects].run(count_rejections, *arguments, passes=2 * shape[1])
-        return counts[choices.first[:-1]]
+        return counts[groups.leaders]
 
     def statistics(self, evidence: Evidence) -> tuple[Floats, Any]:
         """φ is the least saving on the cycle, and the ranks show that no cycle has a greater one."""
@@ -113,25 +124,44 @@ class Detector:
         places = self.samples - np.clip([self.rank, math.ceil(many) + 1, math.floor(few)], 1, self.samples)
         thresholds, reached = np.zeros((3, count)), np.full(count, self.samples)
         for subjects, draws in self.extremes(settings):
-            thresholds[:, subjects], reached[subjects] = draws[:, places].T, (draws >= statistics[subjects, None]).sum(axis=1)
+            thresholds[:, subjects], reached[subjects] = (
+                draws[:, places].T,
+                (draws >= statistics[subjects, None]).sum(axis=1),
+            )
         certificate |= dict(zip(("thresholds", "thresholds_low", "thresholds_high"), thresholds, strict=True))
-        certificate |= {f"{name}_rejections": self.rejections(thresholds[0], name == "size", settings) for name in ("size", "power")}
-        return certificate | {"reached": reached}
+        certificate |= {"reached": reached, "trials": np.zeros(1, dtype=int)}
+        with suppress(OutOfTime):  # the verdict stands without them
+            rates = {f"{name}_rejections": self.rejections(thresholds[0], name == "size", settings) for name in RATES}
+            certificate |= rates | {"trials": np.array([self.trials])}
+        return certificate
+
+    def _trials_run(self, evidence: Evidence) -> int:
+        return self.trials if evidence.numbers("trials", 1)[0] else 0
 
     def check(self, certificate: Mapping[str, Any]) -> Verdict:
         evidence, count = Evidence(self.gaps, certificate), len(self.choices.subjects)
         statistics, cycles = self.statistics(evidence)
         reached, tested = evidence.indices("reached", count, self.samples + 1), self.choices.sizes > 1
-        threshold, low, high = (np.where(tested, evidence.floats(f"thresholds{end}", count), np.nan) for end in ("", "_low", "_high"))
+        threshold, low, high = (
+            np.where(tested, evidence.floats(f"thresholds{end}", count), np.nan) for end in ("", "_low", "_high")
+        )
         rejected = statistics > threshold
-        evidence.require((rejected == (reached < self.rank)) & ~(low > threshold) & ~(threshold > high), "the threshold and the p-value disagree")
+        evidence.require(
+            (rejected == (reached < self.rank)) & ~(low > threshold) & ~(threshold > high),
+            "the threshold and the p-value disagree",
+        )
         p_values = (reached + 1) / (self.samples + 1)
         p_low, p_high = chance_interval(reached, self.samples)
-        estimates = {"threshold": (threshold, low, high), "p_value": (p_values, p_low, np.maximum(p_high, p_values))}
-        for name in ("size", "power"):
-            hits = evidence.indices(f"{name}_rejections", count, self.trials + 1)
-            rates = (hits / self.trials, *chance_interval(hits, self.trials)) if self.trials else (np.full(count, np.nan),) * 3
-            estimates[name] = rates
+        estimates: dict[str, tuple[Any, ...]] = {
+            "threshold": (threshold, low, high),
+            "p_value": (p_values, p_low, np.maximum(p_high, p_values)),
+        }
+        trials = self._trials_run(evidence)
+        for name in RATES:
+            estimates[name] = (np.full(count, np.nan),) * 3
+            if trials:
+                hits = evidence.indices(f"{name}_rejections", count, trials + 1)
+                estimates[name] = (hits / trials, *chance_interval(hits, trials))
         fields = {"subject": Coded.distinct(self.choices.subjects), "observations": self.choices.sizes}
         fields |= {"rejected": rejected, "statistic": statistics, "cycle": cycles}
         for name, columns in estimates.items():
@@ -139,8 +169,15 @@ class Detector:
         subjects = Records(fields)
         record = subjects[0] if count == 1 else {}
         metrics = {name: record.get(name) for name in HEADLINES}
-        metrics |= {"subjects": count, "rejections": int(rejected.sum()), "samples": self.samples, "trials": self.trials}
-        intervals = {name: [record[f"{name}_low"], record[f"{name}_high"]] for name in estimates if record.get(name) is not None}
+        metrics |= {
+            "subjects": count,
+            "rejections": int(rejected.sum()),
+            "samples": self.samples,
+            "trials": trials,
+        }
+        intervals = {
+            name: [record[f"{name}_low"], record[f"{name}_high"]] for name in estimates if record.get(name) is not None
+        }
         return Verdict(Status.ESTIMATE, metrics=metrics, solution={"subjects": subjects}, intervals=intervals)
 
     def retest(self, certificate: Mapping[str, Any], settings: Settings) -> None:
@@ -151,10 +188,17 @@ class Detector:
         fresh, above, at_least = reached.copy(), np.full(count, self.rank), np.full(count, self.rank)
         for subjects, draws in self.extremes(settings):
             fresh[subjects] = (draws >= statistics[subjects, None]).sum(axis=1)
-            above[subjects], at_least[subjects] = ((test(draws, thresholds[subjects, None])).sum(axis=1) for test in (np.greater, np.greater_equal))
-        counts = {"p-value": (reached, fresh, self.samples), "threshold": (self.rank, np.clip(self.rank, above, at_least), self.samples)}
-        for name in ("size", "power") if self.trials else ():
+            above[subjects], at_least[subjects] = (
+                (test(draws, thresholds[subjects, None])).sum(axis=1) for test in (np.greater, np.greater_equal)
+            )
+        counts: dict[str, tuple[Any, Any, int]] = {
+            "p-value": (reached, fresh, self.samples),
+            "threshold": (self.rank, np.clip(self.rank, above, at_least), self.samples),
+        }
+        for name in RATES if self._trials_run(evidence) else ():
             claimed = evidence.numbers(f"{name}_rejections", count)
             counts[name] = claimed, self.rejections(thresholds, name == "size", settings), self.trials
-        for name, (claimed, found, draws) in counts.items():
-            evidence.require(~disagree(claimed, draws, found, draws, 10 * count), f"the {name} does not agree with fresh draws")
+        for name, (claimed, found, total) in counts.items():
+            evidence.require(
+                ~disagree(claimed, total, found, total, 10 * count), f"the {name} does not agree with fresh draws"
+            )

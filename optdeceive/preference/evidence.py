@@ -15,11 +15,12 @@ from optdeceive.preference.choices import Choices, Groups, snapped
 from optdeceive.preference.kernels.checking import least_onwards
 
 STATUSES = list(Status)
+COMPUTED = STATUSES.index(Status.COMPUTED)
 
 
 def computed_where(exact: Mask, otherwise: Status) -> Ints:
     """Statuses as positions in STATUSES, so that the weakest is the largest."""
-    return np.where(exact, STATUSES.index(Status.COMPUTED), STATUSES.index(otherwise))
+    return np.where(exact, COMPUTED, STATUSES.index(otherwise))
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,13 @@ class Finding:
     """One measure, checked: its fields, each with a value for every subject. The first is the measure itself."""
 
     fields: Mapping[str, Any]
-    statuses: Any = STATUSES.index(Status.COMPUTED)
+    statuses: Any = COMPUTED
     checks: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Cycles:
-    """At most one for each subject, as its observations in order. Each is preferred to the next, and the last to the first."""
+    """At most one for each subject. Each observation is preferred to the next, and the last to the first."""
 
     choices: Choices
     nodes: Ints
@@ -125,7 +126,12 @@ class Evidence:
             values = np.asarray(self.certificate[name])
         except (KeyError, ValueError):
             raise CheckFailed(f"the certificate lacks {name}") from None
-        if values.ndim != 1 or values.dtype.kind not in "if" or count not in (None, len(values)) or not np.isfinite(values).all():
+        if (
+            values.ndim != 1
+            or values.dtype.kind not in "if"
+            or count not in (None, len(values))
+            or not np.isfinite(values).all()
+        ):
             raise CheckFailed(f"{name} is not a list of finite numbers, of the right length")
         return values
 
@@ -151,7 +157,7 @@ class Evidence:
     def require(self, holds: Mask, claim: str) -> None:
         """For every subject."""
         if not holds.all():
-            raise CheckFailed(f"for subject {quoted(self.choices.subjects[np.argmin(holds)])}, {claim}")
+            raise CheckFailed(f"for subject {quoted(self.choices.subjects[int(np.argmin(holds))])}, {claim}")
 
     def least(self, ratios: Floats) -> Floats:
         return snapped(self.choices.reduce(np.minimum, ratios))

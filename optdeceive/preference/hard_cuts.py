@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from optdeceive.core.arrays import Floats, Ints, offsets
 from optdeceive.core.errors import NoAnswer, quoted
 from optdeceive.core.settings import Settings
-from optdeceive.core.threads import in_threads, thread_count
+from optdeceive.core.threads import abandoned, in_threads, thread_count
 from optdeceive.preference.choices import Groups
 from optdeceive.preference.kernels import cuts
 from optdeceive.preference.kernels.ordering import reorder
@@ -22,6 +22,15 @@ PAIRS = 300_000  # the most two-node cycles to start from
 SWEEPS = 300
 GAP = 1e-10  # for each observation
 SCALE = 1024.0  # lifts Varian's costs well above HiGHS's absolute tolerances
+OPTIONS = {
+    "mip_rel_gap": 0.0,
+    "mip_abs_gap": 1e-8,
+    "mip_improving_solution_save": True,
+    "mip_pool_soft_limit": 1,  # on these covers, keeping cuts and strong branching cost more than they save
+    "mip_pscost_minreliable": 0,
+    "mip_heuristic_effort": 0.0,  # the local search has usually found the optimum, and only its proof is left
+    **{f"mip_heuristic_run_{name}": False for name in ("rins", "rens", "root_reduced_cost", "feasibility_jump")},
+}
 
 
 @dataclass
@@ -91,7 +100,7 @@ def _prove(part: Component, settings: Settings, report: Callable[[str], None]) -
     graph, size = part.graph(), len(part.members)
     pools = [_pairs(graph)]
     while not part.solved and settings.seconds_left > 0:
-        report(f"{size} observations on cycles lose from {part.bound:.6g} to {part.paid.sum():.6g}; --time-limit can stop this")
+        report(f"a total loss of {part.bound:.6g} to {part.paid.sum():.6g} so far; a time limit would stop here")
         answers, bound = _relaxation(pools, part, settings)
         part.prove(bound)
         known = len(pools)
@@ -143,17 +152,20 @@ def _relaxation(pools: list[cuts.Pool], part: Component, settings: Settings) -> 
     set_options(highs, OPTIONS)
     require_ok(highs.addVars(count, np.zeros(count), np.ones(count)), "add the cuts")
     require_ok(highs.changeColsCost(count, every, costs * SCALE), "price the cuts")
-    require_ok(highs.changeColsIntegrality(count, every, np.full(count, highspy.HighsVarType.kInteger)), "mark the cuts")
-    require_ok(highs.addRows(len(lower), lower, lower + np.inf, len(indices), offsets(lengths)[:-1], indices, values), "add the cycles")
+    require_ok(
+        highs.changeColsIntegrality(count, every, np.full(count, highspy.HighsVarType.kInteger)), "mark the cuts"
+    )
+    require_ok(
+        highs.addRows(len(lower), lower, lower + np.inf, len(indices), offsets(lengths)[:-1], indices, values),
+        "add the cycles",
+    )
     require_ok(highs.setSolution(count, every, 1.0 * (tolls <= part.paid[nodes])), "start from the best cuts")
+    highs.cbMipInterrupt += lambda event: event.interrupt(abandoned())  # running Python also lets Ctrl-C through
     status = run(highs, settings)
     if status.name not in ("kOptimal", "kTimeLimit"):
         raise NoAnswer("failed", f"HiGHS ended with {quoted(highs.modelStatusToString(status))} on the cycles' MILP.")
-    for found in highs.getSavedMipSolutions():
+    for found in [*highs.getSavedMipSolutions(), highs.getSolution()]:
         answers.append(np.zeros(len(part.paid)))
         np.maximum.at(answers[-1], nodes, tolls * (np.array(found.col_value) > 0.5))
     bound = highs.getInfo().mip_dual_bound / SCALE
     return answers[::-1], bound if math.isfinite(bound) else 0.0
-
-
-OPTIONS = {"mip_rel_gap": 0.0, "mip_abs_gap": 1e-8, "mip_improving_solution_save": True}

@@ -19,15 +19,15 @@ def find_min_slack(search: Search) -> Certificate:
 def check_min_slack(evidence: Evidence) -> Finding:
     """The numbers give the margin. Weights on the rows that form a circulation bound it, as the levels cancel."""
     choices, count, owners = evidence.choices, len(evidence.choices), evidence.choices.owners
-    levels, slopes = evidence.floats("margin_levels", count), evidence.floats("margin_slopes", count)
+    levels, slopes = evidence.floats("min_slack_levels", count), evidence.floats("min_slack_slopes", count)
     mean = choices.reduce(np.add, slopes) / choices.sizes
     evidence.require((choices.reduce(np.minimum, slopes) >= 0) & (mean > 0), "the margin's slopes are not positive")
     levels, slopes, defined = levels / mean[owners], slopes / mean[owners], choices.varied
     margin = choices.reduce(np.minimum, least_slacks(choices.by_subject, levels, slopes, True)[0][:, 0])
     margin = np.where(defined, margin, np.nan) + 0.0
 
-    t, s = np.divmod(evidence.indices("margin_pairs", None, count**2), count)
-    weights = evidence.floats("margin_weights", len(t))
+    t, s = np.divmod(evidence.indices("min_slack_pairs", None, count**2), count)
+    weights = evidence.floats("min_slack_weights", len(t))
     if not ((owners[t] == owners[s]) & (weights > 0)).all() or not choices.differ(t, s).all():
         raise CheckFailed("the margin's weights are not on rows of its LP")
     totals = sums(weights, owners[t], len(margin))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -91,10 +92,8 @@ def _summary(field: str, values: Floats | Records) -> dict[str, Any]:
 
 def _message(choices: Choices, codes: Mapping[str, Any]) -> str | None:
     texts = {Status.FEASIBLE: "is not proved exact", Status.FAILED: "has no answer that passes the check"}
-    sentences = [
-        f"{name} {text} for subject{'s' * (len(whose) > 1)} {listed([choices.subjects[at] for at in whose], 3)}."
-        for name, column in codes.items()
-        for status, text in texts.items()
-        if len(whose := np.flatnonzero(column == STATUSES.index(status)))
-    ]
+    sentences = []
+    for (name, column), (status, text) in product(codes.items(), texts.items()):
+        if whose := Coded(choices.subjects, np.flatnonzero(column == STATUSES.index(status))).tolist():
+            sentences.append(f"{name} {text} for subject{'s' * (len(whose) > 1)} {listed(whose, 3)}.")
     return " ".join(sentences) or None

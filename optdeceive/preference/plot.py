@@ -8,7 +8,7 @@ from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from optdeceive.core.errors import printable
+from optdeceive.core.text import short
 from optdeceive.preference.choices import Choices
 from optdeceive.preference.report import INDICES
 from optdeceive.preference.result import PreferenceResult
@@ -25,24 +25,27 @@ def draw(result: PreferenceResult, figure: Figure) -> None:
     fields = result.solution["subjects"].fields
     if len(fields["garp"]) == 1:
         return draw_subject(result, None, figure)
-    examples = [fields["subject"].at(rows[0]) for passes in (True, False) if len(rows := np.flatnonzero(fields["garp"] == passes))]
+    examples = [
+        fields["subject"].at(rows[0])
+        for passes in (True, False)
+        if len(rows := np.flatnonzero(fields["garp"] == passes))
+    ]
     indices = [name for name in INDICES if result.metrics.get(f"mean_{name}") is not None]
-    lines = -(-len(indices) // 3)
-    figure.set_size_inches(11, 5.6 + 2.3 * lines)
+    figure.set_size_inches(11, 5.6 + 2.2 * bool(indices))
     figure.set_layout_engine("constrained")
     figure.suptitle(f"{result.metrics['garp_passes']:,} of {len(fields['garp']):,} subjects pass GARP")
-    grid = figure.add_gridspec(1 + lines, 6, height_ratios=[2.4] + [1] * lines)
-    for column, subject in enumerate(examples):
-        _subject(result, subject, figure.add_subplot(grid[0, 3 * column : 3 * column + 3]))
+    grid = figure.add_gridspec(2, height_ratios=[2.8, 1 if indices else 1e-6])
+    above, below = grid[0].subgridspec(1, len(examples)), grid[1].subgridspec(1, max(len(indices), 1))
+    for position, subject in enumerate(examples):
+        _subject(result, subject, figure.add_subplot(above[position]))
     for position, name in enumerate(indices):
-        width = 6 // min(len(indices), 3)
-        axes = figure.add_subplot(grid[1 + position // 3, position % 3 * width : (position % 3 + 1) * width])
-        values = fields[name][~np.isnan(fields[name])]
+        axes, values = figure.add_subplot(below[position]), fields[name][~np.isnan(fields[name])]
         counted = values.dtype.kind == "i" and np.ptp(values) < 60
-        axes.hist(values if counted else values.round(9), np.arange(values.min() - 0.5, values.max() + 1) if counted else 25, color=BLUE)
-        axes.set(xlabel=INDICES[name], ylabel="subjects")
+        bins: Any = np.arange(values.min() - 0.5, values.max() + 1) if counted else 25
+        axes.hist(values.round(9), bins, color=BLUE)
+        axes.set(xlabel=INDICES[name], ylabel="" if position else "subjects")
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=bool(counted)))
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=bool(counted)))
     return None
 
 
@@ -55,12 +58,13 @@ def draw_subject(result: PreferenceResult, subject: object, figure: Figure) -> N
 def _subject(result: PreferenceResult, subject: object, axes: Any) -> None:
     record, choices = result.subject(subject), result.choices_of(subject)
     ccei = f", CCEI {record['ccei']:.3f}" if "ccei" in record and not record["garp"] else ""
-    name = "" if record["subject"] == "all" else f"{printable(record['subject'])[:40]}: "
+    name = "" if record["subject"] == "all" else f"{short(record['subject'])}: "
     axes.set_title(f"{name}{'passes' if record['garp'] else 'fails'} GARP{ccei}")
+    cycle = record.get("ccei_cycle") or record["garp_cycle"]  # the worst is the easiest to see
     if len(choices.goods) == 2:
-        _plane(axes, choices, record["garp_cycle"], result.utility(subject) if record["garp"] else None)
+        _plane(axes, choices, cycle, result.utility(subject) if record["garp"] else None)
     else:
-        _matrix(axes, choices, record["garp_cycle"])
+        _matrix(axes, choices, cycle)
 
 
 def _spread(count: int, most: int, wanted: list[int]) -> Any:
@@ -76,15 +80,25 @@ def _plane(axes: Any, choices: Choices, cycle: list[int], utility: Any) -> None:
     grid = np.stack([x, y], axis=-1)
     excess = excess_costs(choices, grid.reshape(-1, 2)) if budgets.tabulated else None
     for t in shown.tolist():
-        style = {"colors": RED, "linewidths": 1.6, "zorder": 3} if t in cycle else {"colors": GREY, "linewidths": 0.6}
+        style: Any = (
+            {"colors": RED, "linewidths": 1.6, "zorder": 3} if t in cycle else {"colors": GREY, "linewidths": 0.6}
+        )
         if excess is not None:
             axes.contour(x, y, excess[:, t].reshape(x.shape), [0], **style)
         else:
             along = budgets.prices[t, ::-1] * [1, -1]
             along *= 2 / np.abs(along / extent).max()
             axes.add_collection(LineCollection([[bundles[t] - along, bundles[t] + along]], **style))
-    axes.plot([], [], color=GREY, linewidth=0.8, label="budgets" if len(shown) == len(choices) else f"{len(shown)} of the budgets")
-    axes.scatter(*bundles.T, s=16 if len(choices) <= MOST_BUDGETS else 3, color="black", zorder=4, label="choices", clip_on=False)
+    axes.plot(
+        [],
+        [],
+        color=GREY,
+        linewidth=0.8,
+        label="budgets" if len(shown) == len(choices) else f"{len(shown)} of the budgets",
+    )
+    axes.scatter(
+        *bundles.T, s=16 if len(choices) <= MOST_BUDGETS else 3, color="black", zorder=4, label="choices", clip_on=False
+    )
     if utility:
         levels = np.unique(np.quantile(utility.levels, np.linspace(0, 1, CURVES), method="nearest"))
         axes.contour(x, y, utility(grid), levels, colors=BLUE, linewidths=1.4, linestyles="solid", zorder=3)
@@ -109,9 +123,18 @@ def _matrix(axes: Any, choices: Choices, cycle: list[int]) -> None:
     axes.figure.colorbar(image, ax=axes, shrink=0.8, label="cost over expenditure; preferred at 1 or less")
     places = [int(np.argmax(shown == t)) for t in cycle]
     if places:
-        axes.scatter(np.roll(places, -1), places, s=60, facecolors="none", edgecolors=RED, linewidths=2, label="a violating cycle")
-        axes.legend(loc="upper right", fontsize="small")
-    ticks = _spread(len(shown), 15, [])
+        axes.scatter(
+            np.roll(places, -1),
+            places,
+            s=60,
+            facecolors="none",
+            edgecolors=RED,
+            linewidths=2,
+            label="a violating cycle",
+        )
+        axes.legend(loc="lower left", fontsize="small", framealpha=0.95)
+    ticks = _spread(len(shown), 40, [])
     axes.set(xticks=ticks, xticklabels=shown[ticks], yticks=ticks, yticklabels=shown[ticks])
     axes.set(xlabel="the bundle of observation", ylabel="on the budget of observation")
     axes.tick_params(labelsize="x-small")
+    axes.tick_params(axis="x", rotation=90)

@@ -5,7 +5,6 @@ import numpy as np
 from optdeceive.core import limits
 from optdeceive.core.problem import Status
 from optdeceive.core.sampling import chance_interval
-from optdeceive.preference.choices import Choices, Groups
 from optdeceive.preference.evidence import STATUSES, Evidence, Finding
 from optdeceive.preference.kernels.simulation import count_violators
 from optdeceive.preference.search import Certificate, Search
@@ -13,17 +12,9 @@ from optdeceive.preference.search import Certificate, Search
 BLOCK = 50  # choosers for each seed, so that no estimate depends on the other subjects or on the threads
 
 
-def in_canonical_order(choices: Choices) -> Groups:
-    """Each subject's observations by the size of their budgets, so that reordering rows changes no draw."""
-    reach = choices.budgets.prices / choices.budgets.spend[:, None]
-    fractions, exponents = np.frexp(reach.T[::-1])
-    order = np.lexsort((*np.ldexp(fractions.round(9), exponents), choices.owners))
-    return Groups(choices, order, choices.first[:-1], choices.first[1:])
-
-
 def find_power(search: Search) -> Certificate:
     choices, counts, drawn = search.choices, search.per_observation(0), 0
-    groups, report = in_canonical_order(choices), search.stage("power")
+    groups, report = choices.by_budget, search.stage("power")
     while drawn < search.samples and (not drawn or search.settings.seconds_left > 0):
         random, block = np.random.default_rng([search.settings.seed or 0, drawn]), min(BLOCK, search.samples - drawn)
         weights = random.standard_exponential((choices.sizes.max(), block, len(choices.goods)))

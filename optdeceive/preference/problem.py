@@ -46,7 +46,9 @@ def _known_measures(given: tuple[str, ...]) -> tuple[str, ...]:
 
 ONE_MEASURE = {"enum": list(MEASURES)}
 Measures = Annotated[
-    LabelList, AfterValidator(_known_measures), WithJsonSchema({"anyOf": [ONE_MEASURE, {"type": "array", "items": ONE_MEASURE}]})
+    LabelList,
+    AfterValidator(_known_measures),
+    WithJsonSchema({"anyOf": [ONE_MEASURE, {"type": "array", "items": ONE_MEASURE}]}),
 ]
 
 
@@ -100,13 +102,16 @@ class Preference(Observed):
 
             solver = find_solver(settings.solver).name
             names = names if "min_slack" in names else _known_measures((*names, "utility"))
+        return self._candidate(names, settings, solver)
+
+    def _candidate(self, names: tuple[str, ...], settings: Settings, solver: str | None) -> Candidate:
         certificate = measures.find(Search(self.choices, settings, self.samples), names)
         seed = int(settings.seed or 0) if "power" in names else None
         return Candidate({}, certificate, solver=solver, backend=compiled.backend(), seed=seed)
 
     def check(self, candidate: Candidate) -> Verdict:
         """An LP's numbers are checked and reported wherever they came from."""
-        offered = [name for name, key in (("utility", "levels"), ("min_slack", "margin_levels")) if key in candidate.certificate]
+        offered = [measure for measure in PROGRAMS.values() if f"{measure}_levels" in candidate.certificate]
         return measures.check(self.choices, candidate.certificate, _known_measures((*self.measures, *offered)))
 
     def retest(self, result: Result) -> list[str]:
@@ -118,37 +123,39 @@ class Preference(Observed):
             if (wrong := disagree(claimed, samples, fresh, samples, len(fresh))).any():
                 at = int(np.argmax(wrong))
                 whose = f"the power of subject {quoted(self.choices.subjects[at])}"
-                raise CheckFailed(f"{whose} is given as {claimed[at] / samples:.4g}, but fresh draws give {fresh[at] / samples:.4g}")
+                raise CheckFailed(
+                    f"{whose} is given as {claimed[at] / samples:.4g}, but fresh draws give {fresh[at] / samples:.4g}"
+                )
             notes.append("power agrees with fresh draws")
         return notes
 
     def program(self, method: str | None = None, subject: object = None, **parameters: Any) -> "Program":
-        """The LP `afriat` or `margin`, for one subject or for all. The default is `margin` if `min_slack` is asked for."""
+        """The LP `afriat` or `margin`, for one subject or all. The default is `margin` if `min_slack` is a measure."""
         from optdeceive.preference.programs import afriat_program, margin_program
 
         for key in parameters:
             raise InputError(f"the program has no parameter {quoted(key)}", "It takes `method` and `subject`.")
         if subject is not None:
             return self.replace(only=[self.choices.subjects[self.choices.position(subject)]]).program(method)
-        usual = "min_slack" if "min_slack" in self.measures else "utility"
-        name = {**PROGRAMS, "utility": "utility", "min_slack": "min_slack", "exact": usual}.get((method or "exact").lower())
-        if name is None:
+        if (name := (method or "exact").lower()) == "exact":
+            name = "margin" if "min_slack" in self.measures else "afriat"
+        if (measure := PROGRAMS.get(name, name)) not in PROGRAMS.values():
             raise InputError(f"there is no program {quoted(method)}", suggestion(method, PROGRAMS))
-        self._require_defined(name)
-        built = afriat_program(self.choices) if name == "utility" else margin_program(self.choices)
-
-        def judge(values: Floats) -> Result:
-            began, search = time.perf_counter(), Search(self.choices, UNLIMITED, self.samples)
-            prefix = "margin_" * (name == "min_slack")
-            numbers = {f"{prefix}levels": values[built.level.span], f"{prefix}slopes": np.maximum(values[built.slope.span], 0)}
-            candidate = Candidate({}, measures.find(search, _known_measures((*self.measures, name))) | numbers, solver="outside", seed=0 if "power" in self.measures else None)
-            if name == "utility" and search.fails.any():
-                message = f"Subject {quoted(self.choices.subjects[search.fails.argmax()])} fails GARP, so no numbers can fit."
-                return Result.of(self, "exact", candidate, Verdict(Status.FAILED, message), time.perf_counter() - began)
-            return self.judge(candidate, "exact", began)
-
-        built.program.judge = judge
+        self._require_defined(measure)
+        built = afriat_program(self.choices) if measure == "utility" else margin_program(self.choices)
+        built.program.judge = lambda values: self._judge(measure, values[built.level.span], values[built.slope.span])
         return built.program
+
+    def _judge(self, measure: str, levels: Floats, slopes: Floats) -> Result:
+        """Check an outside solver's numbers in place of our own."""
+        began, choices = time.perf_counter(), self.choices
+        own = self._candidate(_known_measures((*self.measures, measure)), UNLIMITED, "outside")
+        numbers = {f"{measure}_levels": levels, f"{measure}_slopes": np.maximum(slopes, 0)}
+        candidate = replace(own, certificate={**own.certificate, **numbers})
+        if measure == "utility" and len(cycles := own.certificate["garp_cycles"]):
+            message = f"Subject {quoted(choices.subjects[choices.owners[cycles[0]]])} fails GARP, so no numbers fit."
+            return Result.of(self, "exact", candidate, Verdict(Status.FAILED, message), time.perf_counter() - began)
+        return self.judge(candidate, "exact", began)
 
     def tables(self, result: Result) -> dict[str, Columns]:
         return report.tables(self.choices, result.solution["subjects"]) if result.solution else {}

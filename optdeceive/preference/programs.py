@@ -9,11 +9,12 @@ from optdeceive.core.arrays import Floats, Ints, Sparse, ranges
 from optdeceive.core.labels import Coded, Labels
 from optdeceive.preference.afriat import least_slacks
 from optdeceive.preference.choices import Choices
+from optdeceive.preference.kernels.envelope import nearest
 from optdeceive.program.program import LazyRows, Program, Variables
 
 BROKEN = 1e-10
 AT_ONCE = 3  # rows for each observation and round
-FEW = 40  # up to this many observations, one solve with all rows is faster than several with few
+NEIGHBOURS = 5
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,17 @@ def _labels(choices: Choices, **parts: Coded) -> Labels:
 
 
 def _picking(columns: Ints, count: int, values: Floats | float = 1.0) -> Sparse:
-    return sparse.csr_array((np.full(len(columns), values), columns, np.arange(len(columns) + 1)), (len(columns), count))
+    return sparse.csr_array(
+        (np.full(len(columns), values), columns, np.arange(len(columns) + 1)), (len(columns), count)
+    )
 
 
 def afriat_program(choices: Choices) -> PairProgram:
     """The least levels ≥ 0 with level[t] + slope[t] · (R[t, s] − 1) − level[s] ≥ 0 and slopes ≥ 1."""
     program, labels = Program(), _labels(choices, **choices.labels.parts)
-    built = PairProgram(program, program.variables("level", labels, lower=0), program.variables("slope", labels, lower=1, initial=1))
+    built = PairProgram(
+        program, program.variables("level", labels, lower=0), program.variables("slope", labels, lower=1, initial=1)
+    )
     program.minimize({built.level: np.ones(len(choices))})
     _add_pairs(built, choices)
     return built
@@ -61,29 +66,30 @@ def margin_program(choices: Choices) -> PairProgram:
 def _add_pairs(built: PairProgram, choices: Choices) -> None:
     count, margin, owners = len(choices), built.margin, choices.owners
 
-    def pairs_from(t: Ints) -> Ints:
-        sizes = choices.sizes[owners[t]]
-        t, s = t.repeat(sizes), ranges(choices.first[owners[t]], sizes)
+    def every() -> Ints:
+        sizes = choices.sizes[owners]
+        t, s = np.arange(count).repeat(sizes), ranges(choices.first[owners], sizes)
         return (t * count + s)[t != s if margin is None else choices.differ(t, s)]
-
-    def tightest(levels: Floats, slopes: Floats, floors: Floats) -> Ints:
-        slacks, partners = least_slacks(choices.by_subject, levels, slopes, margin is not None, AT_ONCE)
-        return (np.arange(count)[:, None] * count + partners)[slacks < floors[:, None]]
 
     def violated(values: Floats) -> Ints:
         levels, slopes = values[built.level.span], values[built.slope.span]
-        floors = 0 if margin is None else values[margin.span][owners]
-        return tightest(levels, slopes, floors - BROKEN * (1 + np.abs(levels)))
+        floors = (0 if margin is None else values[margin.span][owners]) - BROKEN * (1 + np.abs(levels))
+        slacks, partners = least_slacks(choices.by_subject, levels, slopes, margin is not None, AT_ONCE)
+        return (np.arange(count)[:, None] * count + partners)[slacks < floors[:, None]]
 
     def build(keys: Ints) -> tuple[Labels, dict[Variables, Sparse], float]:
         t, s = np.divmod(keys, count)
-        terms = {built.level: _picking(t, count) - _picking(s, count), built.slope: _picking(t, count, choices.ratios(t, s) - 1)}
+        terms = {
+            built.level: _picking(t, count) - _picking(s, count),
+            built.slope: _picking(t, count, choices.ratios(t, s) - 1),
+        }
         if margin is not None:
             terms[margin] = -_picking(owners[t], len(margin))
         return _labels(choices, **choices.labels[t].parts, other=choices.labels.parts["observation"][s]), terms, 0.0
 
-    # Every observation starts with a row, so the rows hold a cycle, which bounds the margin.
-    few, cheapest = choices.sizes[owners] <= FEW, tightest(np.zeros(count), np.ones(count), np.full(count, np.inf))
-    initial = np.union1d(pairs_from(np.flatnonzero(few)), np.r_[cheapest, cheapest % count * count + cheapest // count])
+    sums, partners = np.full((count, NEIGHBOURS), np.inf), np.zeros((count, NEIGHBOURS), dtype=int)
+    choices.by_subject.run(nearest, sums, partners, passes=3)
+    t, s = np.nonzero(sums < np.inf)[0], partners[sums < np.inf]
+    initial = np.union1d(t * count + s, s * count + t)  # rows in both directions bound the margin
     total = int(choices.sizes @ (choices.sizes - 1))
-    built.program.lazy_rows.append(LazyRows("afriat", total, lambda: pairs_from(np.arange(count)), initial, violated, build))
+    built.program.lazy_rows.append(LazyRows("afriat", total, every, initial, violated, build))

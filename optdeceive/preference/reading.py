@@ -46,11 +46,17 @@ def _headings(given: Any, key: str) -> list[str]:
             return names
     except (InputError, TypeError):
         pass
-    raise InputError(f"{quoted(given)} is not a list of columns", "With `data`, list headings of its table.", key=(key,))
+    raise InputError(
+        f"{quoted(given)} is not a list of columns", "With `data`, list headings of its table.", key=(key,)
+    )
 
 
 def from_table(source: Any, prices: Any, quantities: Any, subject: Any) -> Rows:
-    named = {key: _headings(given, key) for key, given in (("prices", prices), ("quantities", quantities)) if given is not None}
+    named = {
+        key: _headings(given, key)
+        for key, given in (("prices", prices), ("quantities", quantities))
+        if given is not None
+    }
     _require_paired(named.get("prices"), named["quantities"])
     owner = () if subject is None else tuple(_headings([subject], "subject"))
     numbers = (*named.get("prices", ()), *named["quantities"])
@@ -65,7 +71,9 @@ def from_table(source: Any, prices: Any, quantities: Any, subject: Any) -> Rows:
         for code, name in enumerate(subjects.names):
             if (usual := spellings.setdefault(fold(name), name)) != name:
                 cause = f"{listed([name, usual])} differ only in letter case, and may be one subject or two"
-                raise table.error(int(np.argmax(subjects.codes == code)), owner[0], cause, "Spell them alike, or rename one.")
+                raise table.error(
+                    int(np.argmax(subjects.codes == code)), owner[0], cause, "Spell them alike, or rename one."
+                )
         table.owner = "subject", subjects
     read = {key: np.column_stack([table.numbers(name) for name in names]) for key, names in named.items()}
 
@@ -101,13 +109,17 @@ def from_arrays(prices: Any, quantities: Any, subject: Any) -> Rows:
     if paid is not None:
         _require_paired(range(paid.shape[1]), range(bundles.shape[1]))
         if len(paid) != len(bundles) or price_sizes != sizes:
-            cause = f"the {len(paid):,} rows of prices do not match the {len(bundles):,} of quantities, subject by subject"
+            cause = (
+                f"the {len(paid):,} rows of prices do not match the {len(bundles):,} of quantities, subject by subject"
+            )
             raise InputError(cause, "Give a row of each for every observation.", key=("prices",))
     count, what = (len(sizes), "subject") if sizes else (len(bundles), "row")
     if subject is None:
         subjects = Coded.distinct(list(map(str, range(count)))) if sizes else Coded([EVERYONE], np.zeros(count, int))
     elif isinstance(subject, str) or not hasattr(subject, "__len__") or len(subject) != count:
-        raise InputError(f"this is not {count:,} labels", f"Without `data`, give one for each {what}.", key=("subject",))
+        raise InputError(
+            f"this is not {count:,} labels", f"Without `data`, give one for each {what}.", key=("subject",)
+        )
     else:
         subjects = Coded.of("" if name is None or name != name else label(name) for name in subject)
         if "" in subjects.names:
@@ -130,7 +142,11 @@ def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
         if numbers is not None and not (numbers.min() >= least and numbers.max() <= LARGEST):
             row, good = np.argwhere(~((numbers >= least) & (numbers <= LARGEST)))[0].tolist()
             value, noun = numbers[row, good], "price" if key == "prices" else "quantity"
-            cause = f"the {noun} is missing" if np.isnan(value) else f"the {noun} {value:g} is {'negative' if value < 0 else 'too large'}"
+            cause = (
+                f"the {noun} is missing"
+                if np.isnan(value)
+                else f"the {noun} {value:g} is {'negative' if value < 0 else 'too large'}"
+            )
             raise rows.error(row, key, good, cause, f"Give a number from {least:g} to {LARGEST:g}.")
     codes = rows.subjects.codes
     order = np.argsort(codes, kind="stable") if (codes[1:] < codes[:-1]).any() else slice(None)
@@ -146,7 +162,9 @@ def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
     spend = cost_of(rows.prices, rows.quantities)
     if not (fine := (np.abs(spend) >= 1 / LARGEST) & (np.abs(spend) <= LARGEST)).all():
         row = int(np.argmin(fine))
-        remedy = "Use other units." if spend[row] else "Give a good with a positive price and quantity, or delete the row."
+        remedy = (
+            "Use other units." if spend[row] else "Give a good with a positive price and quantity, or delete the row."
+        )
         key = "quantities" if rows.prices[row].any() else "prices"
         raise rows.error(row, key, 0, f"the expenditure is {spend[row] or 'zero'}", remedy)
     budgets = Budgets(np.ascontiguousarray(rows.prices[order]), quantities, spend[order], quantities, False)

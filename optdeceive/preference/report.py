@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from optdeceive.core.errors import listed
 from optdeceive.core.labels import Columns
 from optdeceive.core.records import Records
 from optdeceive.core.result import Result
-from optdeceive.core.text import aligned, number
+from optdeceive.core.text import aligned, counted, number
 from optdeceive.preference.choices import Choices
 
 AXIOMS = ("garp", "warp", "sarp", "harp")
@@ -37,7 +38,7 @@ def tables(choices: Choices, subjects: Records) -> dict[str, Columns]:
 
 def describe(choices: Choices, result: Result) -> list[str]:
     subjects, count = result.solution["subjects"], len(choices.subjects)
-    size = f"{len(choices):,} observation{'s' * (len(choices) > 1)} of {len(choices.goods):,} good{'s' * (len(choices.goods) > 1)}"
+    size = f"{counted(len(choices), 'observation')} of {counted(len(choices.goods), 'good')}"
     if count == 1:
         return aligned([["one subject", f"{size}, numbered from 0"], *_one(subjects[0])])
     rows = [[f"{count:,} subjects", size]]
@@ -45,10 +46,19 @@ def describe(choices: Choices, result: Result) -> list[str]:
     for name, title in INDICES.items():
         if result.metrics.get(f"mean_{name}") is not None:
             low, high = np.nanmin(subjects.fields[name]), np.nanmax(subjects.fields[name])
-            rows.append([title, f"mean {number(result.metrics[f'mean_{name}'], 6)}  (from {number(low, 4)} to {number(high, 4)})"])
+            rows.append(
+                [
+                    title,
+                    f"mean {number(result.metrics[f'mean_{name}'], 6)}  (from {number(low, 4)} to {number(high, 4)})",
+                ]
+            )
     if "utility" in subjects.fields:
         rows.append(["utility", f"recovered for {subjects.fields['utility'].present.sum():,}"])
-    return [*aligned(rows), "", *subject_lines(subjects, [name for name in (*AXIOMS, *INDICES) if name in subjects.fields])]
+    return [
+        *aligned(rows),
+        "",
+        *subject_lines(subjects, [name for name in (*AXIOMS, *INDICES) if name in subjects.fields]),
+    ]
 
 
 def subject_lines(subjects: Records, names: list[str]) -> list[str]:
@@ -69,14 +79,18 @@ def _cycle(nodes: list[int]) -> str:
 
 
 def _one(record: dict[str, Any]) -> list[list[str]]:
-    rows = [[name.upper(), "passes" if record[name] else f"fails{_cycle(record[f'{name}_cycle'])}"] for name in AXIOMS if name in record]
+    rows = [
+        [name.upper(), "passes" if record[name] else f"fails{_cycle(record[f'{name}_cycle'])}"]
+        for name in AXIOMS
+        if name in record
+    ]
     for name, title in INDICES.items():
         if name not in record:
             continue
         measure = name.removesuffix("_kept")
         text = number(record[name]) + _cycle(record.get(f"{name}_cycle", []))
         if removed := record.get(f"{measure}_removed"):
-            text += f", without {', '.join(map(str, removed[:12]))}{f' and {len(removed) - 12:,} more' * (len(removed) > 12)}"
+            text += f", without {listed(removed, 12)}"
         if record["statuses"][measure] == "feasible" and record[f"{measure}_bound"] is not None:
             text += f"  (the exact value is at most {number(record[f'{measure}_bound'])})"
         if name == "power":

@@ -24,7 +24,9 @@ class PreferenceResult(Result):
 
     def subject(self, name: object = None) -> dict[str, Any]:
         """One subject's record."""
-        return (self if self.solution else self.require_answer()).solution["subjects"][self.problem.choices.position(name)]
+        return (self if self.solution else self.require_answer()).solution["subjects"][
+            self.problem.choices.position(name)
+        ]
 
     def choices_of(self, subject: object) -> Choices:
         return self.problem.choices.of_subjects([self.problem.choices.position(subject)])
@@ -38,7 +40,9 @@ class PreferenceResult(Result):
             cause = f"Subject {quoted(record['subject'])} fails GARP on the observations {record['garp_cycle']}"
             raise NoAnswer("infeasible", f"{cause}, so no utility explains the choices.")
         if "utility" not in record:
-            record = measures.check(choices, measures.find(Search(choices, UNLIMITED), names), names).solution["subjects"][0]
+            record = measures.check(choices, measures.find(Search(choices, UNLIMITED), names), names).solution[
+                "subjects"
+            ][0]
         if (numbers := record["utility"]) is None:
             raise NoAnswer("failed", f"No Afriat numbers for subject {quoted(record['subject'])} passed the check.")
         return RecoveredUtility(choices, np.array(numbers["levels"]), np.array(numbers["multipliers"]))
@@ -48,7 +52,9 @@ class PreferenceResult(Result):
         import networkx as nx
 
         choices, graph = self.choices_of(subject), nx.DiGraph()
-        limits.require_within(len(choices), limits.GRAPH_NODES, "observations in a graph", "Use the measures' witnesses.")
+        limits.require_within(
+            len(choices), limits.GRAPH_NODES, "observations in a graph", "Use the measures' witnesses."
+        )
         every, budgets = np.arange(len(choices)), choices.budgets
         graph.add_nodes_from((t, {"quantities": bundle}) for t, bundle in enumerate(budgets.quantities.tolist()))
         for t in every.tolist():

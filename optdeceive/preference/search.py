@@ -17,7 +17,7 @@ Certificate = dict[str, Any]
 
 
 def cycle_list(groups: Groups, places: Ints, scores: Floats | None = None) -> Ints:
-    """The cycles that a kernel numbered along, one after another: each subject's with the least score, or its shortest."""
+    """From the cycles that a kernel numbered along, each subject's with the least score, or else its shortest."""
     members = groups.members
     on_cycle = places[members] >= 0
     lengths = groups.reduce(np.add, on_cycle.astype(int))

@@ -41,11 +41,8 @@ class RecoveredUtility:
         bundles = self._by_good(bundles, "a bundle")
         rows = bundles.reshape(-1, bundles.shape[-1])
         pieces = np.array_split(rows, 1 + len(rows) * len(self.levels) // CELLS)
-        values = [(self.levels + self.multipliers * self.excess(piece)).min(axis=1) for piece in pieces]
+        values = [(self.levels + self.multipliers * excess_costs(self.choices, piece)).min(axis=1) for piece in pieces]
         return np.concatenate(values).reshape(bundles.shape[:-1])[()]
-
-    def excess(self, bundles: Floats) -> Floats:
-        return excess_costs(self.choices, bundles)
 
     def _by_good(self, given: Any, what: str) -> Floats:
         try:
@@ -53,7 +50,9 @@ class RecoveredUtility:
                 return array
         except (TypeError, ValueError):
             pass
-        raise InputError(f"{quoted(given)} is not {what}", f"Give {len(self.choices.goods)} numbers, one for each good.")
+        raise InputError(
+            f"{quoted(given)} is not {what}", f"Give {len(self.choices.goods)} numbers, one for each good."
+        )
 
     def demand(self, prices: Any, expenditure: float = 1.0) -> Demand:
         """What is bought on the budget prices · q ≤ expenditure."""
@@ -61,7 +60,9 @@ class RecoveredUtility:
         if budgets.tabulated:
             raise InputError("demand is defined only for linear budgets", "Maximise the utility yourself.")
         if prices.ndim != 1 or not (0 < expenditure < np.inf and ((prices > 0) & (prices < np.inf)).all()):
-            raise InputError("a price or the expenditure is not a positive number", "Give one budget, with no free good.")
+            raise InputError(
+                "a price or the expenditure is not a positive number", "Give one budget, with no free good."
+            )
         most = expenditure / prices  # the unknowns are budget shares, which are free of units
         ratios, affordable = budgets.prices * most / budgets.spend[:, None], budgets.quantities @ (1 / most) <= WEAK
         unit = (slopes := self.multipliers * budgets.spend).min()
@@ -75,7 +76,7 @@ class RecoveredUtility:
         return Demand(bundle, np.minimum(lower, bundle) + 0.0, np.maximum(upper, bundle))
 
     def _revealed_worse(self, affordable: Mask) -> Mask:
-        """The observations that a new choice is revealed preferred to. It must not be cheaper than any at its prices."""
+        """The observations that a new choice is revealed preferred to. At their prices, it cannot cost less."""
         reached, waiting = affordable.copy(), np.flatnonzero(affordable).tolist()
         while waiting and len(rest := np.flatnonzero(~reached)):
             found = rest[self.choices.ratios(np.array([waiting.pop()]), rest) <= 1]
@@ -90,7 +91,9 @@ def excess_costs(choices: Choices, bundles: Floats) -> Floats:
     if not budgets.tabulated:
         return bundles @ budgets.prices.T - budgets.spend
     pairs = zip(choices.costs, budgets.quantities, strict=True)
-    return np.column_stack([np.array([cost(bundle) for bundle in bundles.copy()], float) - cost(own.copy()) for cost, own in pairs])
+    return np.column_stack(
+        [np.array([cost(bundle) for bundle in bundles.copy()], float) - cost(own.copy()) for cost, own in pairs]
+    )
 
 
 def _over_shares(gain: Floats, rows: Floats, lifted: bool) -> tuple[Floats, Floats]:
@@ -124,5 +127,5 @@ def _maximin(rows: Floats) -> tuple[Floats, float]:
 
 
 def _most(gain: Floats, rows: Floats) -> float:
-    """The most of gain · z with rows @ z ≥ 0. It is computed from the dual, and so is a bound whatever the solver did."""
+    """The most of gain · z with rows @ z ≥ 0. It comes from the dual, and so is a bound whatever the solver did."""
     return float((gain + _over_shares(gain, rows + TIE, False)[1] @ rows).max()) if len(rows) else float(gain.max())

@@ -42,7 +42,9 @@ def find_money_pump(search: Search) -> Certificate:
     group = np.repeat(np.arange(len(groups)), groups.sizes)[on_cycle := places[groups.members] >= 0]
     nodes = groups.members[on_cycle]
     nodes, lengths = nodes[np.lexsort((places[nodes], group))], np.bincount(group)
-    following = np.where(places[nodes] + 1 < lengths[group], np.arange(len(nodes)) + 1, np.arange(len(nodes)) - places[nodes])
+    following = np.where(
+        places[nodes] + 1 < lengths[group], np.arange(len(nodes)) + 1, np.arange(len(nodes)) - places[nodes]
+    )
     spend = choices.budgets.spend[nodes]
     means = np.bincount(group, spend * choices.ratios(nodes, nodes[following])) / np.bincount(group, spend)
     return {"pump_cycles": cycle_list(groups, places, means), "pump_potentials": highs, "pump_remainders": lows}

@@ -12,6 +12,7 @@ from optdeceive.program.names import names
 from optdeceive.program.program import LINEAR, Program, Solution
 from optdeceive.program.scaling import scale
 
+DEVEX = {"simplex_dual_edge_weight_strategy": 1}
 STATUSES: dict[str, Any] = {
     "kOptimal": "solved",
     "kInfeasible": "infeasible",
@@ -68,6 +69,8 @@ def solve(program: Program, settings: Settings, warm: Solution | None) -> Soluti
         basis.col_status = columns + [highspy.HighsBasisStatus.kLower] * (highs.getNumCol() - len(columns))
         basis.row_status = rows + [highspy.HighsBasisStatus.kBasic] * (highs.getNumRow() - len(rows))
         require_ok(highs.setBasis(basis), "take the earlier basis")
+        if len(rows) < highs.getNumRow():  # for added rows, computing exact edge weights would take most of the time
+            set_options(highs, DEVEX | dict(settings.options))
     status = run(highs, settings)
     if status.name in ("kInfeasible", "kUnboundedOrInfeasible", "kSolveError"):  # presolve can cause each falsely
         highs.setOptionValue("presolve", "off")

@@ -19,9 +19,14 @@ def solve_lazily(program: Program, solve: Callable[[Program, Solution | None], S
         except OutOfTime:
             solution = Solution("limit", "stopped at the time limit")
         if solution.status != "solved" or solution.values is None:
-            return replace(last, status="limit", report=solution.report) if last and solution.status == "limit" else solution
+            return (
+                replace(last, status="limit", report=solution.report)
+                if last and solution.status == "limit"
+                else solution
+            )
         violated = {
-            family.name: np.setdiff1d(family.violated(solution.values), keys[family.name]) for family in program.lazy_rows
+            family.name: np.setdiff1d(family.violated(solution.values), keys[family.name])
+            for family in program.lazy_rows
         }
         if not any(map(len, violated.values())):
             return solution

@@ -238,7 +238,7 @@ class Program:
         return self.judge(values_in(solved, self))
 
     def __repr__(self) -> str:
-        rows = {**self.row_blocks, **{f"lazy {family.name}": family for family in self.lazy_rows}}
+        rows: dict[str, Any] = {**self.row_blocks, **{f"lazy {family.name}": family for family in self.lazy_rows}}
         sizes = [", ".join(f"{n}[{len(b)}]" for n, b in blocks.items()) for blocks in (self.variable_blocks, rows)]
         return f"<Program to {'maximise' if self.sense > 0 else 'minimise'} over {sizes[0]}; rows {sizes[1]}>"
 

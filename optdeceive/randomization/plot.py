@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from optdeceive.core.errors import printable
 from optdeceive.core.result import Result
+from optdeceive.core.text import short
 from optdeceive.markov.mdp import MDP
 
 MOST = 40  # states or actions that stay legible
@@ -38,8 +38,8 @@ def draw(mdp: MDP, result: Result, figure: Figure) -> None:
     image = left.imshow(chances, cmap="Blues", vmin=0, vmax=darkest, aspect="auto")
     left.set_facecolor("0.85")
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if roomy else {"rotation": 90}
-    left.set_xticks(range(len(actions)), [_short(mdp.actions.names[at]) for at in actions], fontsize=8, **slant)
-    left.set_yticks(range(len(states)), [_short(mdp.states[at]) for at in states], fontsize=8)
+    left.set_xticks(range(len(actions)), [short(mdp.actions.names[at]) for at in actions], fontsize=8, **slant)
+    left.set_yticks(range(len(states)), [short(mdp.states[at]) for at in states], fontsize=8)
     left.set_xlabel("action" + " (grey: unavailable)" * bool(np.isnan(chances).any()) + _some(actions, len(offered)))
     left.set_ylabel("state" + _some(states, mdp.deciding))
     for (row, column), chance in np.ndenumerate(chances if roomy else np.empty((0, 0))):
@@ -59,10 +59,6 @@ def draw(mdp: MDP, result: Result, figure: Figure) -> None:
         f"The adversary's best guess is right {metrics['guess_probability']:.0%} of the time",
         fontsize=11,
     )
-
-
-def _short(label: str) -> str:
-    return printable(label if len(label) <= 24 else label[:23] + "…")
 
 
 def _some(shown: np.ndarray, count: int) -> str:

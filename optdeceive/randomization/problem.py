@@ -16,7 +16,7 @@ from optdeceive.core.settings import Settings
 from optdeceive.core.spec import Number
 from optdeceive.io.files import files_read
 from optdeceive.markov.policies import read_policy
-from optdeceive.markov.sources import MDPField
+from optdeceive.markov.sources import MDP_SHORTHANDS, MDPField
 from optdeceive.markov.totals import Constraint, Totals
 from optdeceive.randomization import methods, report
 from optdeceive.randomization.check import check
@@ -46,7 +46,7 @@ class Randomize(Problem):
 
     kind = "randomize"
     one_of = ("min_reward", "keep", "reward_fraction")
-    shorthands: ClassVar = {key: f"mdp.{key}" for key in ("discount", "horizon", "start", "terminal")}
+    shorthands: ClassVar = MDP_SHORTHANDS
 
     mdp: MDPField = Field(description="A path, or a mapping with a source and options.")
     min_reward: Number | None = Field(None, description="The floor itself.")

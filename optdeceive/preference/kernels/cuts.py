@@ -58,7 +58,9 @@ def write_limits(budgets: Budgets, members: Array, graph: Graph, paid: Array, li
 
 @Kernel
 def empty_pool(entries: int) -> Pool:
-    return Pool(np.empty(entries, np.int64), np.empty(entries), np.zeros(entries // 2 + 1, np.int64), np.zeros(1, np.int64))
+    return Pool(
+        np.empty(entries, np.int64), np.empty(entries), np.zeros(entries // 2 + 1, np.int64), np.zeros(1, np.int64)
+    )
 
 
 @Leaf
@@ -115,7 +117,7 @@ def _shortest(graph: Graph, paid: Array, nodes: Array, start: int, parent: Array
 
 @Kernel
 def repair(graph: Graph, paid: Array, nodes: Array, starts: Array, pool: Pool) -> int:
-    """Cut each cycle from these starts at its cheapest edge. Add them to the pool as far as they fit, and count them."""
+    """Cut each cycle from these starts at its cheapest edge. Pool them as far as they fit, and count them."""
     parent, cycle, found = np.zeros(len(paid), np.int64), np.empty(len(nodes), np.int64), 0
     for start in starts:
         length = _shortest(graph, paid, nodes, start, parent, cycle)
@@ -197,4 +199,9 @@ def branch_and_bound(budgets: Budgets, members: Array, whole: bool, effort: int,
             totals[members[0]] = best
             return
         payer = payers[depth - 1]
-        payers[depth - 1], earlier[depth - 1], caps[payer], paid[payer] = ~payer, caps[payer], paid[payer], earlier[depth - 1]
+        payers[depth - 1], earlier[depth - 1], caps[payer], paid[payer] = (
+            ~payer,
+            caps[payer],
+            paid[payer],
+            earlier[depth - 1],
+        )

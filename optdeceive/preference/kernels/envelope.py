@@ -3,7 +3,7 @@
 import numpy as np
 
 from optdeceive.core.compiled import Array, Kernel, Leaf
-from optdeceive.preference.kernels.ratios import TIE, Budgets, columns, differ, fill, lowest
+from optdeceive.preference.kernels.ratios import TIE, Budgets, columns, differ, fill, lowest, ratio
 
 SETTLED = 1e-13
 
@@ -54,11 +54,20 @@ def raise_levels(
             weights[t, 0], weights[t, 1], weights[t, 2] = 1 - share, share, 0.0 if share else -gaps[inside]
 
 
+@Leaf
+def _keep_least(row: Array, t: int, members: Array, values: Array, partners: Array) -> None:
+    """The least few of a row in order, and whose they are. Unused places keep what they held."""
+    for place in range(values.shape[1]):
+        j = lowest(row, np.int64(0), len(row))
+        if row[j] != np.inf:
+            values[t, place], partners[t, place], row[j] = row[j], members[j], np.inf
+
+
 @Kernel
 def tightest(
     budgets: Budgets, members: Array, levels: Array, slopes: Array, only_changes: bool, slacks: Array, partners: Array
 ) -> None:
-    """For each t, the least slacks of its inequalities in order, and the s of each. Unused places keep their values."""
+    """For each t, the least slacks of its inequalities, and the s of each."""
     size, goods = len(members), columns(budgets, members)
     row, own = np.empty(size), np.empty(size)
     for i in range(size):
@@ -72,7 +81,16 @@ def tightest(
                 row[j] = np.inf
             else:
                 row[j] = (level - own[j]) + slope * row[j]
-        for place in range(slacks.shape[1]):
-            j = lowest(row, np.int64(0), size)
-            if row[j] != np.inf:
-                slacks[t, place], partners[t, place], row[j] = row[j], members[j], np.inf
+        _keep_least(row, t, members, slacks, partners)
+
+
+@Kernel
+def nearest(budgets: Budgets, members: Array, sums: Array, partners: Array) -> None:
+    """For each t, the other bundles s with the least R[t, s] + R[s, t]. Most rows that bind are among these pairs."""
+    size, goods = len(members), columns(budgets, members)
+    row = np.empty(size)
+    for i in range(size):
+        fill(budgets, members[i], goods, np.int64(0), size, row)
+        for j in range(size):
+            row[j] += ratio(budgets, members[j], goods, i) if differ(budgets, members[i], members[j]) else np.inf
+        _keep_least(row, members[i], members, sums, partners)

@@ -1,0 +1,1 @@
+"""Inverse reinforcement learning on an MDP: the kind `irl`."""
