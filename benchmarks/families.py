@@ -1,4 +1,4 @@
-"""Seeded MDP families, as a (states × actions) × states matrix and a states × actions array of rewards."""
+"""Seeded instances: MDPs as a sparse matrix with a row for each pair and a table of rewards, and choices."""
 
 import numpy as np
 from scipy import sparse
@@ -31,3 +31,20 @@ def _matrix(successors, probabilities):
 
 
 FAMILIES = {"grid": grid, "random": random_sparse}
+
+
+def random_choices(size, seed, goods=5):
+    """Prices from 0.5 to 2, and uniformly random budget shares."""
+    random = np.random.default_rng(seed)
+    prices = random.uniform(0.5, 2, (size, goods))
+    return prices, random.dirichlet(np.ones(goods), size) / prices
+
+
+def consistent_choices(size, seed, goods=5):
+    """The same prices, and the fixed shares of a Cobb-Douglas utility."""
+    random = np.random.default_rng(seed)
+    prices = random.uniform(0.5, 2, (size, goods))
+    return prices, random.dirichlet(np.ones(goods)) / prices
+
+
+CHOOSERS = {"consistent": consistent_choices, "random": random_choices}

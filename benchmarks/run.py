@@ -1,42 +1,28 @@
 """Time optdeceive beside its peers: `python benchmarks/run.py [CASE...]`, with the `bench` extra installed.
 
-Each case checks that the answers agree. Our time runs from a new MDP object to the checked result.
+Each case checks that the answers agree. Our time runs from a new MDP object, or from arrays, to the checked result.
 """
 
 import argparse
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
+import choices
 import numpy as np
 import peers
 import pyarrow as pa
 from families import FAMILIES
 from pyarrow import csv
+from timing import median, report, timed
 
 import optdeceive as od
 
 KEEP = 0.9
 INSTANCES = Path(__file__).parents[1] / "instances"
-
-
-def timed(work):
-    began = time.perf_counter()
-    value = work()
-    return time.perf_counter() - began, value
-
-
-def median(samples):
-    return statistics.median(seconds for seconds, _ in samples)
-
-
-def report(work, ours, theirs):
-    print(f"| {work} | {ours:.3g} s | {theirs:.3g} s | {theirs / ours:.3g}x |", flush=True)
 
 
 def ours(arrays, discount, method, repeats=7):
@@ -124,7 +110,8 @@ def million(seed):
     print(f"  {run.stdout.splitlines()[0]}", file=sys.stderr)
 
 
-CASES = {case.__name__: case for case in (million, startup, best, files, brlp, exact)}
+OF_CHOICES = choices.large, choices.preference, choices.greedy
+CASES = {case.__name__: case for case in (million, startup, best, files, brlp, exact, *OF_CHOICES)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

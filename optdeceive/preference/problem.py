@@ -67,6 +67,8 @@ class Preference(Observed):
 
     def __init__(self, data: Any = None, **fields: Any) -> None:
         super().__init__(data, **fields)
+        if "measures" not in self.model_fields_set and self.choices.budgets.spend.min() < 0:
+            self.__dict__["measures"] = ("garp",)
         for name in self.measures:
             self._require_defined(name)
 

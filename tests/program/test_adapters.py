@@ -94,20 +94,20 @@ def test_highs_time_limit_does_not_add_up_over_runs():
     for _ in range(3):
         model.clearSolver()
         before = model.getRunTime()
-        highs._run(model, Settings(deadline=time.perf_counter() + 1000))
+        highs.run(model, Settings(deadline=time.perf_counter() + 1000))
         limits.append(model.getOptions().time_limit - before)
     model.getRunTime = lambda: 5000.0
-    highs._run(model, Settings(deadline=time.perf_counter() + 1000))
+    highs.run(model, Settings(deadline=time.perf_counter() + 1000))
     assert limits == approx([1000] * 3, abs=1) and model.getOptions().time_limit == approx(6000, abs=1)
 
 
 def test_presolves_claim_of_infeasibility_is_retried(monkeypatch):
-    run = highs._run
+    run = highs.run
 
     def false_claim(model, settings):
         return run(model, settings) if model.getOptions().presolve == "off" else highspy.HighsModelStatus.kInfeasible
 
-    monkeypatch.setattr(highs, "_run", false_claim)
+    monkeypatch.setattr(highs, "run", false_claim)
     assert solve(diet(), "highs").values == approx([4, 5, 1])
 
 
