@@ -77,7 +77,8 @@ def check_harp(evidence: Evidence) -> Finding:
             (cycles.reduce(np.add, np.log(cycles.ratios), 0.0) < 0) == cycles.present, "the cycle does not break HARP"
         )
     potentials, least = evidence.floats("harp_potentials", len(choices)), np.ones(len(choices))
-    evidence.require(choices.reduce(np.minimum, potentials) > 0, "a potential for HARP is not positive")
+    evidence.require(choices.reduce(np.maximum, potentials) <= 1, "a potential for HARP is above 1")
+    evidence.require(choices.reduce(np.minimum, potentials) > 1e-200, "a potential for HARP is not positive")
     choices.by_subject[~cycles.present].run(least_adjusted, True, potentials, potentials, least)
     evidence.require(choices.reduce(np.minimum, least) >= 1 - 2 * TIE, "the potentials do not prove HARP")
     return _finding("harp", cycles)

@@ -14,6 +14,7 @@ from optdeceive.core.records import Lists
 from optdeceive.preference.choices import Choices, Groups, snapped
 from optdeceive.preference.kernels.checking import least_onwards
 
+LARGEST = 1e200  # keeps the arithmetic of the checks finite
 STATUSES = list(Status)
 COMPUTED = STATUSES.index(Status.COMPUTED)
 
@@ -130,7 +131,7 @@ class Evidence:
             values.ndim != 1
             or values.dtype.kind not in "if"
             or count not in (None, len(values))
-            or not np.isfinite(values).all()
+            or not (np.abs(values) <= LARGEST).all()
         ):
             raise CheckFailed(f"{name} is not a list of finite numbers, of the right length")
         return values

@@ -55,8 +55,9 @@ def check_money_pump(evidence: Evidence) -> Finding:
     evidence.require(cycles.weak == cycles.present, "the money pump's cycle is not one of revealed preferences")
     spend, least = choices.budgets.spend[cycles.nodes], np.ones(len(choices))
     pump = cycles.reduce(np.add, spend * (1 - cycles.ratios), 0.0) / cycles.reduce(np.add, spend, 1.0)
-    potentials = (evidence.floats(name, len(choices)) for name in ("pump_potentials", "pump_remainders"))
-    shared[evidence.fails[shared.owners]].run(least_adjusted, False, *potentials, least)
+    highs, lows = (evidence.floats(name, len(choices)) for name in ("pump_potentials", "pump_remainders"))
+    lows = np.clip(lows, -1e-9 * np.abs(highs), 1e-9 * np.abs(highs))  # larger ones could hide a cycle in rounding
+    shared[evidence.fails[shared.owners]].run(least_adjusted, False, highs, lows, least)
     gaps = 1 - choices.reduce(np.minimum, least) - pump
     evidence.require(gaps <= PUMP_TOLERANCE, "the potentials allow a better money pump")
     return Finding({"money_pump": pump, "money_pump_cycle": cycles.listed}, checks={"money_pump_gap": largest(gaps)})

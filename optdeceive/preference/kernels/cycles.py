@@ -3,7 +3,18 @@
 import numpy as np
 
 from optdeceive.core.compiled import Array, Kernel, Leaf
-from optdeceive.preference.kernels.ratios import STRICT, WEAK, Budgets, columns, differ, fill, lowest, ratio, swap
+from optdeceive.preference.kernels.ratios import (
+    STRICT,
+    WEAK,
+    Budgets,
+    any_within,
+    columns,
+    differ,
+    fill,
+    lowest,
+    ratio,
+    swap,
+)
 
 
 @Leaf
@@ -13,10 +24,11 @@ def _first_within(budgets: Budgets, t: int, goods: Array, begin: int, end: int, 
     while begin < end:
         stop = min(begin + size, end)
         fill(budgets, t, goods, begin, stop, row)
-        for at in range(np.uint64(begin), np.uint64(stop)):
-            if row[at] <= limit:
-                return np.int64(at)  # type: ignore[return-value]
-        begin, size = stop, min(2 * size, 1024)
+        if size == 32 or any_within(row, begin, stop, limit):
+            for at in range(np.uint64(begin), np.uint64(stop)):
+                if row[at] <= limit:
+                    return np.int64(at)  # type: ignore[return-value]
+        begin, size = stop, min(2 * size, 256)
     return end
 
 

@@ -13,7 +13,8 @@ def _add(high: float, low: float, amount: float) -> tuple[float, float]:
     """A sum in two parts, so that a small expenditure is not lost beside a large one."""
     total = high + amount
     taken = total - high
-    return total, low + (high - (total - taken)) + (amount - taken)
+    low += (high - (total - taken)) + (amount - taken)
+    return total + low, low - ((total + low) - total)
 
 
 @Leaf

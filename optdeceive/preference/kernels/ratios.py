@@ -51,24 +51,38 @@ def fill(budgets: Budgets, t: int, goods: Array, begin: int, end: int, row: Arra
         for at in range(low, high):
             row[at] = ratio(budgets, t, goods, at)
         return
-    price, spend = prices[t, 0], budgets.spend[t]
-    for at in range(low, high):
-        row[at] = price * goods[0, at]
-    for good in range(1, len(goods)):
-        price = prices[t, good]
+    spend, first = budgets.spend[t], 2 - len(goods) % 2
+    one, two = prices[t, 0], prices[t, first - 1] * (first - 1)
+    for at in range(low, high):  # two goods at a time halves the stores
+        row[at] = one * goods[0, at] + two * goods[first - 1, at]
+    for good in range(first, len(goods), 2):
+        one, two = prices[t, good], prices[t, good + 1]
         for at in range(low, high):
-            row[at] += price * goods[good, at]
+            row[at] = row[at] + one * goods[good, at] + two * goods[good + 1, at]
     for at in range(low, high):
         row[at] /= spend
 
 
 @Leaf
+def any_within(row: Array, begin: int, end: int, limit: float) -> bool:
+    """Counting vectorises, and searching does not, so searches skip what this rules out."""
+    count = 0
+    for at in range(np.uint64(begin), np.uint64(end)):
+        count += row[at] <= limit
+    return count > 0
+
+
+@Leaf
 def lowest(row: Array, begin: int, end: int) -> int:
     """Where a non-empty part of a row is least."""
-    found, least = begin, row[begin]
-    for at in range(np.uint64(begin), np.uint64(end)):
-        if row[at] < least:
-            found, least = np.int64(at), row[at]  # type: ignore[assignment]
+    found, least, size = begin, row[begin], 32
+    while begin < end:
+        stop = min(begin + size, end)
+        if size == 32 or any_within(row, begin, stop, least):
+            for at in range(np.uint64(begin), np.uint64(stop)):
+                if row[at] < least:
+                    found, least = np.int64(at), row[at]  # type: ignore[assignment]
+        begin, size = stop, 64
     return found
 
 
