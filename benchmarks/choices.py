@@ -1,4 +1,4 @@
-"""Revealed preference beside prefgraph. Both run at their defaults, from a list of arrays to a record for each subject."""
+"""Revealed preference beside prefgraph. Both run at their defaults, from a list of arrays to each subject's record."""
 
 import os
 import subprocess

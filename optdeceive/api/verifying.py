@@ -41,7 +41,8 @@ class Verification:
             return printable("\n".join(["verification failed", *(f"  {failure}" for failure in self.failures)]))
         figures = {"objective": self.result.objective, "bound": self.result.bound, **self.result.checks}
         lines = [f"  {name} {value:.10g}" for name, value in figures.items() if value is not None]
-        return "\n".join([f"verified: {self.result.status}", *lines, *(f"  {note}" for note in self.notes)])
+        status = self.result.status if self.result.status.answered else "the answers that it has; others failed"
+        return "\n".join([f"verified: {status}", *lines, *(f"  {note}" for note in self.notes)])
 
 
 def verify(problem: Problem, result: Result | Mapping[str, Any] | PathLike) -> Verification:

@@ -65,7 +65,7 @@ class Result:
             bound=verdict.bound,
             metrics=verdict.metrics,
             solution=verdict.solution,
-            certificate={} if verdict.status is Status.FAILED else candidate.certificate,
+            certificate={} if verdict.status is Status.FAILED and not verdict.solution else candidate.certificate,
             checks=verdict.checks,
             seconds=seconds,
             intervals=verdict.intervals,

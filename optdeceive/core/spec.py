@@ -1,5 +1,6 @@
 """Validated descriptions: the base class, and the field types that instance files share."""
 
+import re
 from collections.abc import Mapping
 from numbers import Real
 from typing import Annotated, Any, ClassVar, Self
@@ -84,4 +85,5 @@ def input_error(errors: ValidationError) -> InputError:
         return InputError("this key is missing", "Add it.", key=error["loc"])
     wanted = {"tuple_type": "a list", "model_type": "a mapping of keys to values"}.get(error["type"])
     remedy = f"It should be {wanted}" if wanted else error["msg"].replace("Input", "It").split(", unable")[0]
+    remedy = re.sub(r"[\d.]{12,}", lambda digits: f"{float(digits[0]):g}", remedy)  # pydantic writes 1e100 in full
     return InputError(f"{quoted(error['input'])} is not allowed", f"{remedy}.", key=error["loc"])

@@ -15,6 +15,7 @@ from optdeceive.io.numbers import decimal_marks, parse_number
 
 Column: TypeAlias = Coded | Floats
 HEADER_ROWS = 100
+TOTALS = ("total", "totals", "sum", "grand total")
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """Text that a spreadsheet would run. It is written behind an apostrophe, which reading removes."""
 
@@ -89,6 +90,13 @@ class Table:
             for key, column in zip(keys, columns, strict=True)
             if key
         }
+        # Headings that differ in more than letter case, such as `tea` and `tea $`, are told apart by their exact names.
+        spelt = [fold(label(heading)) for heading in header]
+        self.exact = {
+            name: column if self.kept is None else _compact(column[self.kept])
+            for key, name, column in zip(keys, spelt, columns, strict=True)
+            if key in self.repeated and spelt.count(name) == 1
+        }
         if not len(self):
             raise InputError("the table has no rows", "Add them below the header.", file=source)
 
@@ -106,9 +114,19 @@ class Table:
 
     def error(self, row: int, column: str, cause: str, remedy: str) -> InputError:
         number = self.first_row + int(row if self.kept is None else self.kept[row])
-        heading = self.headings.get(column_key(column), column)
+        heading = column if fold(column) in self.exact else self.headings.get(column_key(column), column)
         whose = f", {self.owner[0]} {quoted(self.owner[1].at(row))}" if self.owner else ""
         return InputError(cause, remedy, file=self.source, place=f"row {number}, column {quoted(heading)}{whose}")
+
+    def require_no_total(self) -> None:
+        """A spreadsheet's last row of sums would pass for data."""
+        for key, column in self.columns.items():
+            if (
+                isinstance(column, Coded)
+                and fold(column.at(-1)).strip(" :") in TOTALS
+                and (column.codes == column.codes[-1]).sum() == 1
+            ):
+                raise self.error(len(self) - 1, key, "the last row is a total", "Delete it, or give it another name.")
 
     def labels(self, name: str) -> Coded:
         column = self._column(name)
@@ -133,6 +151,8 @@ class Table:
         return column
 
     def _column(self, name: str) -> Column:
+        if fold(name) in self.exact:
+            return self.exact[fold(name)]
         key = column_key(name)
         if key in self.repeated:
             raise InputError(f"the column {quoted(name)} appears twice", "Keep one of them.", file=self.source)

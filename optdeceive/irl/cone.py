@@ -23,16 +23,16 @@ class Gaps:
 
     values: Floats
     by_state: Floats  # how much the best action that it never takes loses, or infinity
-    mixed: float  # the largest difference in value between the actions that it takes and their mean
+    mixed: Floats  # the largest difference in value between the actions that it takes and their mean
 
     @property
     def total(self) -> float:
         return float(self.by_state[self.by_state < np.inf].sum())
 
-    def margin(self, tolerance: float) -> float | None:
-        """The least gap. It is negative unless the policy is optimal, and None if the policy rules out no action."""
-        least = min(float(self.by_state.min()), -self.mixed if self.mixed > tolerance else np.inf)
-        return None if least == np.inf else least * (abs(least) > tolerance) + 0.0
+    def margins(self, tolerance: float) -> Floats:
+        """The gaps, made negative where the actions taken differ in value, and 0 within the tolerance."""
+        margins = np.where(self.mixed > tolerance, np.minimum(self.by_state, -self.mixed), self.by_state)
+        return np.where(np.abs(margins) > tolerance, margins, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Cone:
     def taken(self) -> Mask:
         return self.policy > UNUSED
 
-    @cached_property
+    @property
     def chain(self) -> Chain:
         return Chain(self.process, self.policy)
 
@@ -71,7 +71,9 @@ class Cone:
     def gaps(self, of_pairs: Floats) -> Gaps:
         process, values = self.process, self.chain.values(of_pairs, 1e-13 * largest(of_pairs))
         gains = process.advantage(self.policy, of_pairs, values)
-        return Gaps(values, -process.maximum(np.where(self.taken, -np.inf, gains)), largest(gains[self.taken]))
+        return Gaps(
+            values, -process.maximum(np.where(self.taken, -np.inf, gains)), process.maximum(np.abs(gains) * self.taken)
+        )
 
     def program(self, max_reward: float, penalty: float) -> Program:
         """Maximise Σ gap − penalty · Σ |reward|. The values are variables, which keeps the rows sparse."""
@@ -110,5 +112,5 @@ class Cone:
         weights += others * process.spread(lacking)
         source = process.total(weights) - process.inflow(weights)
         visits = self.chain.visits(1e-14 * largest(source), start=source)
-        slopes = (self.chain.flows(visits) - weights) @ self.features
+        slopes = (self.policy * process.spread(visits) - weights) @ self.features
         return float(np.maximum(np.abs(slopes) - penalty, 0).sum())

@@ -23,7 +23,7 @@ from optdeceive.markov.graph import stranded
 from optdeceive.markov.policies import read_observed_policy
 from optdeceive.markov.sources import MDP_SHORTHANDS, DynamicsField
 from optdeceive.program.program import Program
-from optdeceive.program.solvers import find_solver
+from optdeceive.program.solvers import Solver, find_solver
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,11 +100,10 @@ class Irl(Problem):
         cone, process = self._cone, self._cone.process
         of_pairs = process.rewards if rewards is None else cone.features @ self._given(rewards)
         gaps = cone.gaps(of_pairs)
-        margin = gaps.margin(ROUNDING * 100 * max(largest(gaps.values), largest(of_pairs)))
-        where = None if margin is None or margin != gaps.by_state.min() else process.points[gaps.by_state.argmin()]
-        return Membership(
-            margin is None or margin >= 0, margin, None if where is None else " / ".join(self.mdp.points.at(where))
-        )
+        margins = gaps.margins(100 * ROUNDING * max(largest(gaps.values), largest(of_pairs)))
+        if (least := float(margins.min())) == np.inf:
+            return Membership(True, None, None)
+        return Membership(least >= 0, least, " / ".join(self.mdp.points.at(process.points[margins.argmin()])))
 
     def _given(self, rewards: Any) -> Floats:
         labels = self._cone.labels
@@ -116,35 +115,49 @@ class Irl(Problem):
             raise InputError(str(fault), f"Give a number for each {' and '.join(labels.parts)}.") from None
 
     def run(self, method: str, settings: Settings) -> Candidate:
-        """The LP is homogeneous, so it is solved within ±1. At the time limit, the reward 0 is still an answer."""
-        usual = "highs" if self._cone.process.size <= SIMPLEX_STATES else "clarabel"
-        cone, solver = self._cone, find_solver(settings.solver or usual)
-        program, rewards, weights = (
-            cone.program(1.0, self.penalty),
-            np.zeros(len(cone.labels)),
-            np.zeros(len(cone.policy)),
+        """A cone with no interior can defeat either usual solver, so the other then tries. The reward 0 always fits."""
+        usual = ["highs", "clarabel"][:: 1 if self._cone.process.size <= SIMPLEX_STATES else -1]
+        program, notes = self._cone.program(1.0, self.penalty), []  # the LP is homogeneous in max_reward
+        best, objective = (
+            self._candidate(np.zeros(len(self._cone.labels)), np.zeros(len(self._cone.policy)), None),
+            -np.inf,
         )
-        try:
-            solution = solver.solve(program, settings)
-            if solution.status == "limit":
-                raise OutOfTime
-        except OutOfTime:
-            return self._candidate(
-                rewards, weights, solver.name, "The solve was stopped, so this is only the reward 0."
-            )
-        if solution.status != "solved" or solution.values is None:
-            raise NoAnswer("failed", f"{solver.name} ended with {quoted(solution.report)}.")
-        weights = weights if solution.duals is None else -solution.duals[program.row_blocks["optimal"].span]
-        rewards = np.clip(solution.values[program.variable_blocks["reward"].span], -1, 1)
-        rewards = np.where(np.abs(rewards) > 1e-10, rewards * self.max_reward, 0.0)
-        return self._candidate(rewards, weights, solver.name)
+        for solver in map(find_solver, [settings.solver] if settings.solver else usual):
+            try:
+                verdict = self.check(candidate := self._solve(program, solver, settings))
+            except (NoAnswer, CheckFailed) as fault:
+                if settings.solver and not isinstance(fault, OutOfTime):
+                    raise
+                notes.append(f"{solver.name}: {str(fault).rstrip('.')}.")
+                continue
+            assert verdict.objective is not None
+            if verdict.status is Status.OPTIMAL or verdict.objective > objective:
+                best, objective = candidate, verdict.objective
+            if verdict.status is Status.OPTIMAL:
+                break
+            notes.append(f"{solver.name} did not prove its answer best.")
+        return replace(best, message=" ".join(notes + ["This is only the reward 0."] * (best.solver is None)) or None)
 
-    def _candidate(self, rewards: Floats, weights: Floats, solver: str, message: str | None = None) -> Candidate:
+    def _solve(self, program: Program, solver: Solver, settings: Settings) -> Candidate:
+        solution, cone = solver.solve(program, settings), self._cone
+        if solution.status == "limit":
+            raise OutOfTime
+        if solution.status != "solved" or solution.values is None:
+            raise NoAnswer("failed", f"The solver ended with {quoted(solution.report)}.")
+        duals = (
+            np.zeros(len(cone.policy)) if solution.duals is None else solution.duals[program.row_blocks["optimal"].span]
+        )
+        rewards, gaps = (solution.values[program.variable_blocks[name].span] for name in ("reward", "gap"))
+        # A reward that gains nothing is arbitrary, and 0 says so.
+        telling = (np.abs(rewards) > 1e-10) & (gaps.sum() > TOLERANCE)
+        return self._candidate(np.where(telling, np.clip(rewards, -1, 1) * self.max_reward, 0.0), -duals, solver.name)
+
+    def _candidate(self, rewards: Floats, weights: Floats, solver: str | None) -> Candidate:
         choices = self.mdp.choices
         certificate = {
             "weights": LabelledArray(choices, scatter(weights, self._cone.process.choices, len(choices)), "weight")
         }
-        return Candidate({"rewards": LabelledArray(self._cone.labels, rewards, "reward")}, certificate, message, solver)
+        return Candidate({"rewards": LabelledArray(self._cone.labels, rewards, "reward")}, certificate, solver=solver)
 
     def check(self, candidate: Candidate) -> Verdict:
         cone, process = self._cone, self._cone.process
@@ -153,7 +166,7 @@ class Irl(Problem):
             raise CheckFailed(f"a reward of size {largest(rewards):.7g} is beyond max_reward")
         gaps = cone.gaps(cone.features @ rewards)
         tolerance = TOLERANCE * largest(rewards) + ROUNDING * max(largest(gaps.values), 100 * self.max_reward)
-        if (margin := gaps.margin(tolerance)) is not None and margin < 0:
+        if (margin := float(gaps.margins(tolerance).min())) < 0:
             raise CheckFailed(f"the policy is not optimal under this reward: one change of action gains {-margin:.3g}")
         objective = gaps.total - self.penalty * float(np.abs(rewards).sum())
         weights = self.mdp.choices.read(candidate.certificate.get("weights"), "weights")[process.choices]
@@ -167,7 +180,7 @@ class Irl(Problem):
             bound=bound,
             metrics={
                 "action_gap": gaps.total,
-                "least_gap": margin,
+                "least_gap": margin if margin < np.inf else None,
                 "nonzero_rewards": int(np.count_nonzero(np.abs(rewards) > TOLERANCE * self.max_reward)),
                 "policy_is_optimal": own.optimal,
                 "margin": own.margin,
@@ -176,7 +189,7 @@ class Irl(Problem):
                 "rewards": LabelledArray(cone.labels, rewards, "reward"),
                 "gaps": process.by_point(by_state, "gap"),
             },
-            checks={"violation": max(-float(gaps.by_state.min()), gaps.mixed), "gap": bound - objective},
+            checks={"violation": max(-float(gaps.by_state.min()), largest(gaps.mixed)), "gap": bound - objective},
         )
 
     def program(self, method: str | None = None, **parameters: Any) -> Program:
@@ -193,7 +206,7 @@ class Irl(Problem):
         return program
 
     def describe(self, result: Result) -> list[str]:
-        return report.describe(result, self.membership() if self.mdp.reward.expected.any() else None)
+        return report.describe(result, self.membership() if self.mdp.reward.expected.any() else None, self.penalty)
 
     def draw(self, result: Result, figure: "Figure") -> None:
         report.draw(result, figure)

@@ -24,13 +24,14 @@ def _extremes(part: LabelledArray, most: int) -> Ints:
     return rows[np.argsort(-part.values[rows], kind="stable")]
 
 
-def describe(result: Result, own: "Membership | None") -> list[str]:
+def describe(result: Result, own: "Membership | None", penalty: float) -> list[str]:
     if not result.status.answered:
         return []
     metrics, rewards = result.metrics, result.solution["rewards"]
+    least = f"; the least is {number(metrics['least_gap'])}" * (metrics["least_gap"] is not None)
     rows = [
         ["objective", f"{number(result.objective)}  (bound {number(result.bound)})"],
-        ["action gap", f"{number(metrics['action_gap'])} over all states; the least is {number(metrics['least_gap'])}"],
+        ["action gap", f"{number(metrics['action_gap'])} over all states{least}"],
         ["rewards", f"{metrics['nonzero_rewards']:,} of {len(rewards):,} are not 0"],
     ]
     if own:
@@ -39,8 +40,8 @@ def describe(result: Result, own: "Membership | None") -> list[str]:
         rows.append(["the MDP's own", f"{verdict}; margin {number(own.margin)}{where}"])
     negligible = 1e-7 * np.abs(rewards.values).max()
     if metrics["action_gap"] <= negligible:
-        advice = "Try a lower `penalty`, or another `rewards_for`." * (result.status == "optimal")
-        return [*aligned(rows), f"  This reward explains nothing: it ties the policy with others. {advice}".rstrip()]
+        advice = f"Try {'a lower `penalty`, or ' * (penalty > 0)}another `rewards_for`." * (result.status == "optimal")
+        return [*aligned(rows), f"  No reward was found under which the policy beats another. {advice}".rstrip()]
     shown = [row for row in _extremes(rewards, LISTED) if abs(rewards.values[row]) > negligible]
     table = [
         [*rewards.labels.parts, "reward"],

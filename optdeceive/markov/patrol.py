@@ -46,8 +46,7 @@ def site_transitions(site_source: Any, move_source: Any, two_way: bool, rewarded
     sites = read_table(site_source, SITES if rewarded else SITES.with_optional("reward"))
     names = sites.labels("site")
     _require_distinct(sites, "site", names.codes, "this site")
-    if names.at(-1).casefold() in ("total", "totals", "sum", "grand total"):
-        raise sites.error(len(sites) - 1, "site", "the last row is a total", "Delete it, or rename the site.")
+    sites.require_no_total()
     of_sites = {name: partial(sites.numbers, name, 0.0) for name in ("reward", *sites.further)}
     count = len(names)
     if move_source is None:

@@ -30,6 +30,10 @@ def read_observed_policy(mdp: MDP, given: Any) -> tuple[MDP, LabelledArray]:
 
 
 def _read(mdp: MDP, given: Any, widen: bool) -> tuple[MDP, LabelledArray]:
+    if isinstance(given, np.ndarray | list):  # for states and actions that are numbered
+        given = {state: dict(enumerate(row)) if np.ndim(row) else row for state, row in enumerate(given)}
+    elif getattr(given, "ndim", None) == 1 and hasattr(given, "to_dict"):
+        given = given.to_dict()
     if isinstance(given, LabelledArray):
         table = Table("the policy", LAYOUT, list(given.columns), list(given.columns.values()), first_row=1)
     elif isinstance(given, Mapping):
@@ -100,7 +104,8 @@ def _probabilities(mdp: MDP, table: Table) -> Floats:
     if len(wrong := np.flatnonzero(np.abs(totals - 1) > SUM_TOLERANCE)):
         point = quoted(" / ".join(mdp.points.at(process.points[wrong[0]])))
         cause = f"the policy's probabilities in {point} add up to {totals[wrong[0]]:.7g}"
-        remedy = "Make them add up to 1 in every state that can be reached."
+        cause = cause if totals[wrong[0]] else f"the policy has no action in {point}"
+        remedy = "Give probabilities that add up to 1 in every state that can be reached."
         raise InputError(
             cause, remedy if "probability" in table else f"{remedy} Without a column `probability`, each row has 1."
         )

@@ -26,12 +26,16 @@ class Choices:
 
     subjects: Sequence[str]
     first: Ints
-    goods: Sequence[str]
+    headings: Sequence[Sequence[str]]  # of the quantities and of any prices, if they came from columns
     budgets: Budgets
     costs: Sequence[Cost] = ()  # of each observation, where budgets are not linear
 
     def __len__(self) -> int:
         return len(self.budgets.spend)
+
+    @property
+    def goods(self) -> Sequence[str]:
+        return self.headings[0] if self.headings else [f"good {at}" for at in range(self.budgets.quantities.shape[1])]
 
     @cached_property
     def sizes(self) -> Ints:

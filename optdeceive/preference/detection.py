@@ -70,7 +70,7 @@ class Detector:
                 noise = random.standard_normal((span.stop - span.start, len(self.root), size))
                 parts.append(np.empty((len(subjects), len(noise))))
                 groups[subjects].run(noise_extremes, noise, rows, parts[-1], passes=len(noise) * 5 / size)
-            yield subjects, np.sort(np.hstack(parts), axis=1)
+            yield subjects, np.sort(np.hstack(parts), axis=1) + self.ties[subjects, None]
 
     def _batches(self, most: int) -> Iterator[Ints]:
         sizes = self.choices.sizes
@@ -78,30 +78,35 @@ class Detector:
             alike = np.flatnonzero(sizes == size)
             yield from np.array_split(alike, -(-len(alike) // max(most, 1)))
 
-    def rejections(self, thresholds: Floats, rational: bool, settings: Settings) -> Ints:
-        """Of Cobb-Douglas maximisers with each subject's mean budget shares, or of uniformly random choosers."""
+    @cached_property
+    def ties(self) -> Floats:
+        """For each subject, a saving that is only rounding. It is added to L."""
+        prices, bundles = self.choices.budgets[:2]
+        return TIE * self.choices.reduce(np.maximum, cost_of(prices, np.abs(bundles)))
+
+    @cached_property
+    def maximisers(self) -> Choices:
+        """Cobb-Douglas, with each subject's mean budget shares. That has no demand for a free good, so a subject who
+        meets one buys its mean bundle in fixed proportions."""
         choices, (prices, bundles, spend) = self.choices, self.choices.budgets[:3]
-        spent = prices * np.maximum(bundles, 0) + 1e-300
-        tastes = choices.reduce(np.add, spent / spent.sum(axis=1, keepdims=True))[choices.owners] + TIE
-        groups = replace(choices.by_budget, choices=self._with(prices, bundles, np.maximum(spend, 0)))
-        counts = np.zeros(len(choices), dtype=int)
+        bundles, spend, owners = np.maximum(bundles, 0) + 1e-150, np.maximum(spend, 0), choices.owners
+        shares = choices.reduce(np.add, prices * bundles / cost_of(prices, bundles)[:, None])[owners]
+        priced = (choices.reduce(np.minimum, prices.min(axis=1)) > 0)[owners, None]
+        mix = np.divide(shares, prices, out=choices.reduce(np.add, bundles)[owners], where=priced)
+        return self._with(prices, mix * (spend / cost_of(prices, mix))[:, None], spend)
+
+    def rejections(self, thresholds: Floats, rational: bool, settings: Settings) -> Ints:
+        """Of maximisers, or of uniformly random choosers, seen through the noise."""
+        choices, goods, name = self.choices, len(self.root), "size" if rational else "power"
+        groups, counts = replace(choices.by_budget, choices=self.maximisers), np.zeros(len(choices), dtype=int)
         for subjects in self._batches(len(choices)):
             size = int(choices.sizes[subjects[0]])
             for span, random in self._blocks(self.trials, settings.seed or 0, 1 + rational, size):
-                settings.tick(
-                    f"simulating the {'size' if rational else 'power'}: {span.start:,} of {self.trials:,} trials"
-                )
-                shape = size, span.stop - span.start, len(self.root)
-                weights = np.ones(shape) if rational else random.standard_exponential(shape)
-                noise = self.root @ random.standard_normal((shape[1], shape[2], size))
-                arguments = (
-                    tastes if rational else np.ones_like(tastes),
-                    weights,
-                    noise,
-                    thresholds[choices.owners],
-                    counts,
-                )
-                groups[subjects].run(count_rejections, *arguments, passes=2 * shape[1])
+                settings.tick(f"simulating the {name}: {span.start:,} of {self.trials:,} trials")
+                noise = self.root @ random.standard_normal((span.stop - span.start, goods, size))
+                weights = random.standard_exponential((size, 0 if rational else len(noise), goods))
+                arguments = weights, noise, thresholds[choices.owners], counts
+                groups[subjects].run(count_rejections, *arguments, passes=2 * len(noise))
         return counts[groups.leaders]
 
     def statistics(self, evidence: Evidence) -> tuple[Floats, Any]:

@@ -45,7 +45,7 @@ def draw(result: PreferenceResult, figure: Figure) -> None:
         axes.hist(values.round(9), bins, color=BLUE)
         axes.set(xlabel=INDICES[name], ylabel="" if position else "subjects")
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=bool(counted)))
+        axes.xaxis.set_major_locator(MaxNLocator(3, integer=bool(counted)))
     return None
 
 
@@ -60,11 +60,12 @@ def _subject(result: PreferenceResult, subject: object, axes: Any) -> None:
     ccei = f", CCEI {record['ccei']:.3f}" if "ccei" in record and not record["garp"] else ""
     name = "" if record["subject"] == "all" else f"{short(record['subject'])}: "
     axes.set_title(f"{name}{'passes' if record['garp'] else 'fails'} GARP{ccei}")
+    meaning = "the cycle behind the CCEI" if record.get("ccei_cycle") else "a violating cycle"
     cycle = record.get("ccei_cycle") or record["garp_cycle"]  # the worst is the easiest to see
     if len(choices.goods) == 2:
-        _plane(axes, choices, cycle, result.utility(subject) if record["garp"] else None)
+        _plane(axes, choices, cycle, meaning, result.utility(subject) if record["garp"] else None)
     else:
-        _matrix(axes, choices, cycle)
+        _matrix(axes, choices, cycle, meaning)
 
 
 def _spread(count: int, most: int, wanted: list[int]) -> Any:
@@ -72,7 +73,7 @@ def _spread(count: int, most: int, wanted: list[int]) -> Any:
     return np.union1d(np.linspace(0, count - 1, min(count, most)).astype(int), wanted).astype(int)
 
 
-def _plane(axes: Any, choices: Choices, cycle: list[int], utility: Any) -> None:
+def _plane(axes: Any, choices: Choices, cycle: list[int], meaning: str, utility: Any) -> None:
     budgets, shown = choices.budgets, _spread(len(choices), MOST_BUDGETS, cycle)
     bundles, fine = budgets.quantities, 60 if budgets.tabulated else 200
     extent = 1.25 * np.where(bundles.max(axis=0) > 0, bundles.max(axis=0), 1)
@@ -104,14 +105,14 @@ def _plane(axes: Any, choices: Choices, cycle: list[int], utility: Any) -> None:
         axes.contour(x, y, utility(grid), levels, colors=BLUE, linewidths=1.4, linestyles="solid", zorder=3)
         axes.plot([], [], color=BLUE, label="recovered indifference curves")
     else:
-        axes.scatter(*bundles[cycle].T, s=45, color=RED, zorder=5, label="a violating cycle", clip_on=False)
+        axes.scatter(*bundles[cycle].T, s=45, color=RED, zorder=5, label=meaning, clip_on=False)
         for t in cycle:
             axes.annotate(str(t), bundles[t], xytext=(6, 6), textcoords="offset points", color=RED, zorder=6)
     axes.set(xlim=(0, extent[0]), ylim=(0, extent[1]), xlabel=choices.goods[0], ylabel=choices.goods[1])
     axes.legend(loc="upper right", fontsize="small", framealpha=0.9)
 
 
-def _matrix(axes: Any, choices: Choices, cycle: list[int]) -> None:
+def _matrix(axes: Any, choices: Choices, cycle: list[int], meaning: str) -> None:
     """Sorted by how much each choice is preferred, so that consistent choices fill one triangle."""
     shown = _spread(len(choices), MOST_CELLS, cycle)
     ratios = np.array([choices.ratios(np.array([t]), shown) for t in shown])
@@ -130,7 +131,7 @@ def _matrix(axes: Any, choices: Choices, cycle: list[int]) -> None:
             facecolors="none",
             edgecolors=RED,
             linewidths=2,
-            label="a violating cycle",
+            label=meaning,
         )
         axes.legend(loc="lower left", fontsize="small", framealpha=0.95)
     ticks = _spread(len(shown), 40, [])

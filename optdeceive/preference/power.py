@@ -21,6 +21,8 @@ def find_power(search: Search) -> Certificate:
         groups.run(count_violators, weights, counts, passes=block)
         drawn += block
         report(f"{drawn / search.samples:.0%}")
+    if drawn < search.samples:
+        search.notes.append(f"The time limit stopped power after {drawn:,} samples.")
     return {"power_failures": counts[groups.leaders], "power_samples": np.array([drawn])}
 
 

@@ -90,7 +90,7 @@ class Preference(Observed):
 
     @property
     def table_names(self) -> tuple[str, ...]:
-        return "subjects", "observations"
+        return ("subjects", "observations")[: 1 + bool({"houtman_maks", "varian", "utility"} & set(self.measures))]
 
     def content(self) -> Iterator[Any]:
         yield from self.choices.content()
@@ -107,9 +107,9 @@ class Preference(Observed):
         return self._candidate(names, settings, solver)
 
     def _candidate(self, names: tuple[str, ...], settings: Settings, solver: str | None) -> Candidate:
-        certificate = measures.find(Search(self.choices, settings, self.samples), names)
+        certificate = measures.find(search := Search(self.choices, settings, self.samples), names)
         seed = int(settings.seed or 0) if "power" in names else None
-        return Candidate({}, certificate, solver=solver, backend=compiled.backend(), seed=seed)
+        return Candidate({}, certificate, " ".join(search.notes) or None, solver, compiled.backend(), seed)
 
     def check(self, candidate: Candidate) -> Verdict:
         """An LP's numbers are checked and reported wherever they came from."""

@@ -12,10 +12,10 @@ from optdeceive.core.arrays import Floats, Ints, offsets
 from optdeceive.core.errors import InputError, listed, quoted
 from optdeceive.core.labels import Coded, fold, label
 from optdeceive.core.spec import as_label
-from optdeceive.io.table import Layout, column_key
+from optdeceive.io.table import Layout, Table
 from optdeceive.io.tables import read_table
 from optdeceive.preference.choices import Choices, Cost, cost_of
-from optdeceive.preference.kernels.ratios import Budgets
+from optdeceive.preference.kernels.ratios import WEAK, Budgets
 
 EVERYONE = "all"  # the subject of data that name none
 LARGEST = 1e100
@@ -28,7 +28,7 @@ class Rows:
     prices: Floats | None
     quantities: Floats
     subjects: Coded
-    goods: Sequence[str]
+    headings: Sequence[Sequence[str]]
     error: Callable[[int, str, int, str, str], InputError]
 
 
@@ -51,6 +51,16 @@ def _headings(given: Any, key: str) -> list[str]:
     )
 
 
+def _subjects(table: Table, column: str) -> Coded:
+    subjects, spellings = table.labels(column), dict[str, str]()
+    for code, name in enumerate(subjects.names):
+        if (usual := spellings.setdefault(fold(name).rstrip(".,;\0"), name)) != name:
+            cause = f"{listed([name, usual])} differ only in letter case or a last mark, and may be one subject or two"
+            raise table.error(int(np.argmax(subjects.codes == code)), column, cause, "Spell them alike, or rename one.")
+    table.owner = "subject", subjects
+    return subjects
+
+
 def from_table(source: Any, prices: Any, quantities: Any, subject: Any) -> Rows:
     named = {
         key: _headings(given, key)
@@ -60,34 +70,25 @@ def from_table(source: Any, prices: Any, quantities: Any, subject: Any) -> Rows:
     _require_paired(named.get("prices"), named["quantities"])
     owner = () if subject is None else tuple(_headings([subject], "subject"))
     numbers = (*named.get("prices", ()), *named["quantities"])
-    keys = [column_key(name) for name in (*numbers, *owner)]
-    if repeats := [name for name in numbers if keys.count(column_key(name)) > 1]:
-        raise InputError(f"the column {quoted(repeats[0])} is named twice", "Give each price and quantity its own.")
+    keys = [fold(name) for name in (*numbers, *owner)]
+    if repeats := [name for name in (*numbers, *owner) if keys.count(fold(name)) > 1]:
+        raise InputError(f"{listed(repeats[:2])} name one column", "Give each price and quantity its own heading.")
     table = read_table(source, Layout(labels=owner, numbers=numbers))
-    subjects = Coded([EVERYONE], np.zeros(len(table), dtype=np.int32))
-    if owner:
-        subjects = table.labels(owner[0])
-        spellings: dict[str, str] = {}
-        for code, name in enumerate(subjects.names):
-            if (usual := spellings.setdefault(fold(name), name)) != name:
-                cause = f"{listed([name, usual])} differ only in letter case, and may be one subject or two"
-                raise table.error(
-                    int(np.argmax(subjects.codes == code)), owner[0], cause, "Spell them alike, or rename one."
-                )
-        table.owner = "subject", subjects
+    table.require_no_total()
+    subjects = _subjects(table, owner[0]) if owner else Coded([EVERYONE], np.zeros(len(table), dtype=np.int32))
     read = {key: np.column_stack([table.numbers(name) for name in names]) for key, names in named.items()}
 
     def error(row: int, key: str, good: int, cause: str, remedy: str) -> InputError:
         return table.error(row, named[key][good], cause, remedy)
 
-    return Rows(read.get("prices"), read["quantities"], subjects, named["quantities"], error)
+    return Rows(read.get("prices"), read["quantities"], subjects, list(named.values())[::-1], error)
 
 
 def _stacked(given: Any, key: str) -> tuple[Floats, list[int] | None]:
     """Rows of numbers, and each subject's count of them if they came as one array for each."""
     remedy = "Give rows of numbers with one for each good, or a list of such arrays. To name columns, give `data` too."
     try:
-        given = given if isinstance(given, list | tuple) else np.asarray(given)
+        given = given if isinstance(given, list | tuple) else np.ma.filled(np.ma.asarray(given, dtype=float), np.nan)
         sizes = list(map(len, given)) if np.ndim(given[0]) == 2 else None
         rows = np.concatenate(given, dtype=float, casting="unsafe") if sizes else np.array(given, dtype=float)
     except (ValueError, TypeError, IndexError, OverflowError):
@@ -132,7 +133,9 @@ def from_arrays(prices: Any, quantities: Any, subject: Any) -> Rows:
         whose = f", subject {quoted(subjects.at(row))}" if subjects.names != [EVERYONE] else ""
         return InputError(cause, remedy, place=f"row {own}, column {good}{whose}", key=(key,))
 
-    return Rows(paid, bundles, subjects, [f"good {good}" for good in range(bundles.shape[1])], error)
+    framed = [list(frame.columns) for frame in (quantities, prices) if hasattr(frame, "columns")]
+    named = hasattr(quantities, "columns") and all(isinstance(name, str) for name in framed[0])
+    return Rows(paid, bundles, subjects, framed if named else (), error)
 
 
 def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
@@ -158,7 +161,7 @@ def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
         given = _cost_functions(costs, len(codes))
         functions = [given[row] for row in np.arange(len(codes))[order]]
         budgets = _tabulate(functions, quantities, first, np.arange(len(codes))[order])
-        return Choices(rows.subjects.names, first, rows.goods, budgets, functions)
+        return Choices(rows.subjects.names, first, rows.headings, budgets, functions)
     spend = cost_of(rows.prices, rows.quantities)
     if not (fine := (np.abs(spend) >= 1 / LARGEST) & (np.abs(spend) <= LARGEST)).all():
         row = int(np.argmin(fine))
@@ -168,7 +171,7 @@ def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
         key = "quantities" if rows.prices[row].any() else "prices"
         raise rows.error(row, key, 0, f"the expenditure is {spend[row] or 'zero'}", remedy)
     budgets = Budgets(np.ascontiguousarray(rows.prices[order]), quantities, spend[order], quantities, False)
-    return Choices(rows.subjects.names, first, rows.goods, budgets)
+    return Choices(rows.subjects.names, first, rows.headings, budgets)
 
 
 def _cost_functions(given: Any, count: int) -> Sequence[Cost]:
@@ -203,6 +206,8 @@ def _tabulate(costs: Sequence[Cost], quantities: Floats, first: Ints, rows: Ints
             spend[t] = np.nan
         if spend[t] <= 0:
             raise InputError("the choice costs no more than nothing does", "Make it rise with the goods.", key=key)
+        if spend[t] <= LARGEST and (own - values).max() > spend[t] * WEAK:
+            raise InputError("a chosen bundle costs less than nothing does", "Make it rise with the goods.", key=key)
         if not spend[t] <= LARGEST:
             spend[t] = -(np.abs(values).max() or 1.0)
         table[t, :size] += (values - own) / abs(spend[t])

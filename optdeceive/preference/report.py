@@ -91,8 +91,9 @@ def _one(record: dict[str, Any]) -> list[list[str]]:
         text = number(record[name]) + _cycle(record.get(f"{name}_cycle", []))
         if removed := record.get(f"{measure}_removed"):
             text += f", without {listed(removed, 12)}"
-        if record["statuses"][measure] == "feasible" and record[f"{measure}_bound"] is not None:
-            text += f"  (the exact value is at most {number(record[f'{measure}_bound'])})"
+        if record["statuses"][measure] == "feasible":
+            bound = record[f"{measure}_bound"]
+            text = f"at least {text}" + f"  (and at most {number(bound)})" * (bound is not None)
         if name == "power":
             text += f"  (95% from {record['power_low']:.3f} to {record['power_high']:.3f})"
         rows.append([title, text])

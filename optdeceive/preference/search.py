@@ -1,7 +1,7 @@
 """What the methods of all measures start from: the strong components, and which of them break GARP."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +36,7 @@ class Search:
     choices: Choices
     settings: Settings
     samples: int = 0
+    notes: list[str] = field(default_factory=list)  # what was stopped or went wrong
 
     def stage(self, name: str) -> Callable[[str], None]:
         """Announce a stage, and return what reports progress in it."""

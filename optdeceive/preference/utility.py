@@ -1,18 +1,20 @@
 """The recovered utility, and what it and the data say of demand on a new budget."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from optdeceive.core.arrays import Floats, Mask
-from optdeceive.core.errors import CheckFailed, InputError, NoAnswer, quoted
+from optdeceive.core.errors import CheckFailed, InputError, NoAnswer, listed, quoted
 from optdeceive.core.labels import Coded, Labels
 from optdeceive.core.settings import UNLIMITED
 from optdeceive.preference.choices import Choices
 from optdeceive.preference.kernels.ratios import TIE, WEAK
 
-ACCURACY = 1e-7
+ACCURACY = 1e-9
 CELLS = 2**22  # of bundles × observations at a time
 
 
@@ -45,33 +47,34 @@ class RecoveredUtility:
         return np.concatenate(values).reshape(bundles.shape[:-1])[()]
 
     def _by_good(self, given: Any, what: str) -> Floats:
-        try:
-            if (array := np.asarray(given, dtype=float)).shape[-1:] == (len(self.choices.goods),):
+        """Anything with labels is matched by them, if the goods have names."""
+        goods, headings = self.choices.goods, self.choices.headings
+        if hasattr(given, "keys") and headings:
+            if not (names := next((names for names in headings if all(name in given for name in names)), None)):
+                raise InputError(f"{what} has the labels {listed(list(given.keys()))}", f"Label it {listed(goods)}.")
+            given = np.stack([np.asarray(given[name]) for name in names], axis=-1)
+        with suppress(TypeError, ValueError):
+            if (array := np.asarray(given, dtype=float)).shape[-1:] == (len(goods),):
                 return array
-        except (TypeError, ValueError):
-            pass
-        raise InputError(
-            f"{quoted(given)} is not {what}", f"Give {len(self.choices.goods)} numbers, one for each good."
-        )
+        raise InputError(f"{quoted(given)} is not {what}", f"Give {len(goods)} numbers, one for each good.")
 
     def demand(self, prices: Any, expenditure: float = 1.0) -> Demand:
         """What is bought on the budget prices · q ≤ expenditure."""
         budgets, prices = self.choices.budgets, self._by_good(prices, "a list of prices")
         if budgets.tabulated:
             raise InputError("demand is defined only for linear budgets", "Maximise the utility yourself.")
-        if prices.ndim != 1 or not (0 < expenditure < np.inf and ((prices > 0) & (prices < np.inf)).all()):
-            raise InputError(
-                "a price or the expenditure is not a positive number", "Give one budget, with no free good."
-            )
+        numbers = [*prices, expenditure]
+        if not all(isinstance(number, Real) and 0 < float(number) < np.inf for number in numbers):
+            raise InputError("a price or the expenditure is not a positive number", "Give one budget, no good free.")
         most = expenditure / prices  # the unknowns are budget shares, which are free of units
-        ratios, affordable = budgets.prices * most / budgets.spend[:, None], budgets.quantities @ (1 / most) <= WEAK
-        unit = (slopes := self.multipliers * budgets.spend).min()
-        shares, best = _maximin(((self.levels - self.levels.min())[:, None] + slopes[:, None] * (ratios - 1)) / unit)
+        gaps, slopes = budgets.prices * most / budgets.spend[:, None] - 1, self.multipliers * budgets.spend
+        shares, best = _maximin(self.levels, slopes, gaps)
         # The utility has flat pieces. Among equally good bundles, one that was really chosen is the better guess.
-        seen = np.flatnonzero(affordable & ((self.levels - self.levels.min()) / unit >= best - 1e-10 * (1 + abs(best))))
-        worse = ratios[self._revealed_worse(affordable)] - 1
+        affordable = budgets.quantities @ (1 / most) <= WEAK
+        seen = np.flatnonzero(affordable & (self.levels + ACCURACY * slopes >= best))
+        bundle = budgets.quantities[seen[np.argmax(self.levels[seen])]].copy() if len(seen) else shares * most
+        worse = gaps[self._revealed_worse(affordable)]
         ends = [[_most(sign * share, worse) for share in np.eye(len(most))] for sign in (-1, 1)]
-        bundle = budgets.quantities[seen[0]].copy() if len(seen) else shares * most
         lower, upper = np.clip(np.negative(ends[0]), 0, 1) * most, np.clip(ends[1], 0, 1) * most
         return Demand(bundle, np.minimum(lower, bundle) + 0.0, np.maximum(upper, bundle))
 
@@ -116,14 +119,21 @@ def _over_shares(gain: Floats, rows: Floats, lifted: bool) -> tuple[Floats, Floa
     return np.maximum(solution.values[shares.span], 0), np.maximum(-solution.duals[:-1], 0)
 
 
-def _maximin(rows: Floats) -> tuple[Floats, float]:
-    """The shares with the greatest least row, and that value, confirmed by the dual."""
-    shares, weights = _over_shares(np.zeros(rows.shape[1]), rows, True)
-    shares, weights = shares / shares.sum(), weights / weights.sum()
-    value = float((rows @ shares).min())
-    if (weights @ rows).max() - value > ACCURACY * (1 + (weights @ np.abs(rows)).max()):
-        raise CheckFailed("the demand is not proved to maximise the utility")
-    return shares, value
+def _maximin(levels: Floats, slopes: Floats, gaps: Floats) -> tuple[Floats, float]:
+    """The shares z with the greatest least level + slope · (gaps @ z), and an upper bound on that value.
+
+    Slopes can span many powers of ten, so each LP asks only how nearly the bound is reached, in units of ratios. Its
+    dual lowers the bound, which is Newton's method.
+    """
+    bound = float((levels + slopes * gaps.max(axis=1)).min())
+    for _ in range(200):
+        rows = gaps - ((bound - levels) / slopes)[:, None]
+        near = rows.min(axis=1) <= ACCURACY * (1 + np.abs(gaps).max(axis=1))  # the others hold at any shares
+        shares, weights = _over_shares(np.zeros(gaps.shape[1]), rows[near], True)
+        if ((rows @ shares) >= -ACCURACY * (1 + np.abs(gaps) @ shares)).all():
+            return shares / shares.sum(), bound
+        bound = ((weights @ gaps[near]).max() + weights @ (levels / slopes)[near]) / (weights @ (1 / slopes[near]))
+    raise CheckFailed("the demand is not proved to maximise the utility")
 
 
 def _most(gain: Floats, rows: Floats) -> float:

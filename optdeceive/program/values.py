@@ -32,7 +32,7 @@ def values_in(solved: Any, program: Program) -> Floats:
         found = np.hstack([np.asarray(getattr(solved[name], "value", solved[name])) for name in blocks])
     values = np.array(found, dtype=float)
     if len(values) != size or not np.isfinite(values).all():
-        remedy = "Solve first, then pass what to_pyomo, to_cvxpy or to_highs returned."
+        remedy = "Pass what to_pyomo, to_cvxpy or to_highs returned, after a solve that found it feasible."
         raise InputError("there are no values here for the program's variables", remedy)
     return values
 

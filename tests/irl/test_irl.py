@@ -148,4 +148,22 @@ def test_embedding_and_the_check(work):
 def test_a_policy_must_cover_the_states(cli, work):
     policy = work / "courier-policy.csv"
     policy.write_text(policy.read_text().replace("mill,south\n", ""))
-    assert "courier-policy.csv: the policy's probabilities in 'mill' add up to 0" in cli("solve courier.yaml", 2)
+    assert "courier-policy.csv: the policy has no action in 'mill'" in cli("solve courier.yaml", 2)
+
+
+def test_cones_without_an_interior():
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        mdp = od.MDP.from_arrays(random.dirichlet(np.full(20, 0.1), (20, 3)), np.zeros(20), discount=0.9)
+        assert od.solve(od.Irl(mdp, random.integers(0, 3, 20))).status.answered
+
+
+def test_when_nothing_explains_the_policy_the_reward_is_zero(work):
+    result = od.solve(od.load("courier.yaml", {"penalty": 0, "discount": 0}))
+    assert (result.status, result.metrics["nonzero_rewards"]) == ("optimal", 0) and "penalty" not in str(result)
+
+
+def test_policies_as_arrays():
+    _, mdp, chosen = model(0)
+    forms = chosen, chosen.tolist(), np.eye(ACTIONS)[chosen], pd.Series(chosen), dict(enumerate(chosen))
+    assert len({od.Irl(mdp, form).fingerprint for form in forms}) == 1

@@ -108,7 +108,7 @@ def test_letter_case_in_states():
 @pytest.mark.parametrize(
     ("reference", "message"),
     [
-        ({"a": "x"}, "probabilities in 'b' add up to 0"),
+        ({"a": "x"}, "has no action in 'b'"),
         ({"a": "y", "b": "y"}, "'y' has probability 1 in state 'a'"),
         ({"a": "x", "bb": "y"}, "no state 'bb'. Did you mean 'b'"),
         ({0: {"a": {"x": 1}}}, "has steps, but the MDP has no horizon"),

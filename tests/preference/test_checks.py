@@ -78,3 +78,10 @@ def test_large_certificates_go_to_npz(result, tmp_path, monkeypatch):
     path = od.save_result(result, tmp_path)
     assert json.loads(path.read_text())["certificate"]["ranks"]["file"] == "ranks.npz"
     assert od.load_result(result.problem, path).utility("1").levels.tolist() == result.subject("1")["utility"]["levels"]
+
+
+def test_high_levels_hide_no_breach():
+    result = od.solve(
+        od.Preference(prices=[[1, 1], [1, 2], [2, 1]], quantities=[[1, 1], [2, 2], [5, 5]], measures="utility")
+    )
+    assert judged(result, utility_levels=[0, 1e10 + 50, 1e10], utility_slopes=[1e11, 1, 1]).status == "failed"

@@ -130,3 +130,13 @@ def test_false_evidence(changes, message, work):
 )
 def test_bad_input(keys, message, cli):
     assert message in cli(f"solve noisy-radar.yaml {keys}", 2)
+
+
+def test_the_simulated_maximiser_is_one_when_goods_are_free():
+    prices = random_choices(20, 0, 3)[0]
+    prices[::4, 2] = prices[1::4, 0] = 0
+    assert detect(prices, np.ones((20, 3)), 0.01, trials=200).metrics["size"] <= 0.05
+
+
+def test_a_tie_is_no_violation():
+    assert not detect([[0.1, 0.3], [0.3, 0.9]], [[3, 0], [0, 1]], 0).metrics["rejected"]

@@ -1,6 +1,7 @@
 """Tables of choices as people save them, and bad ones."""
 
 import json
+import pickle
 import re
 
 import jsonschema
@@ -33,6 +34,11 @@ def test_saved_forms(text, work):
     assert load(work, text).fingerprint == load(work, CLEAN).fingerprint
 
 
+def test_headings_that_differ_only_in_punctuation(work):
+    renamed = load(work, CLEAN.replace("p1,p2", "q1 $,q2 $"), prices=["Q1 $", "q2 $"])
+    assert renamed.fingerprint == load(work, CLEAN).fingerprint
+
+
 def test_other_sources(work):
     expected, frame = load(work, CLEAN).fingerprint, pd.read_csv("choices.csv")
     frame.to_excel("choices.xlsx", index=False)
@@ -58,6 +64,8 @@ def test_other_sources(work):
         ("2.5", "1e200", "row 4, column 'q1', subject 'ann': the quantity 1e+200 is too large"),
         ("bob,1,0", ",1,0", "row 5, column 'who': the cell is empty"),
         ("bob,1,0", "Bob,1,0", "row 5, column 'who': 'Bob', 'bob' differ only in letter case"),
+        ("bob,1,0", "bob.,1,0", "may be one subject or two"),
+        ("bob,1,0", "Total,1,0", "row 5, column 'who': the last row is a total"),
         ("q2\n", "r2\n", "lacks 'q2'"),
     ],
 )
@@ -72,7 +80,7 @@ def test_bad_tables(old, new, message, cli, work):
     ("keys", "message"),
     [
         ({"prices": ["p1"]}, "quantities: there are 1 columns of prices and 2 of quantities, so column 'q2' has no"),
-        ({"prices": ["p1", "P1"]}, "'p1' is named twice"),
+        ({"prices": ["p1", "P1"]}, "'p1', 'P1' name one column"),
         ({"prices": [[1, 2]]}, "prices: [[1, 2]] is not a list of columns"),
         ({"prices": None}, "a key is missing"),
         ({"measures": ["garp", "cceii"]}, "measures[1]: there is no measure 'cceii'. Did you mean 'ccei'?"),
@@ -92,6 +100,7 @@ def test_bad_keys(keys, message, work):
         ([[1, np.nan]], [[1, 2]], "row 0, column 1, prices: the price is missing"),
         ([np.ones((2, 2))] * 2, [np.ones((2, 2)), [[1, 1], [1, -1]]], "row 1, column 1, subject '1'"),
         (["p1", "p2"], ["q1", "q2"], "give `data` too"),
+        (np.ma.masked_equal([[1, 9]], 9), [[1, 2]], "row 0, column 1, prices: the price is missing"),
         ([], [], "not rows of numbers"),
     ],
 )
@@ -121,4 +130,5 @@ def test_each_starter(kind, cli, work):
     assert cli(f"verify {starter} out/result.json").startswith("verified")
     problem = od.load(starter)
     assert problem.replace().fingerprint == problem.fingerprint
+    assert kind == "randomize" or od.verify(problem, pickle.loads(pickle.dumps(od.solve(problem))))
     assert {path.stem for path in (work / "out").glob("*.csv")} == set(problem.table_names)

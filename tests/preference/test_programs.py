@@ -61,6 +61,20 @@ def test_the_time_limit_leaves_a_checked_margin():
     record = od.solve(problem(data), time_limit=1e-9).subject()
     assert record["statuses"] == {"garp": "computed", "min_slack": "feasible"}
     assert record["min_slack"] < Brute(*data).min_slack()
+    result = od.solve(problem(rational(30, 0), ["min_slack", "utility"]), solver="highs", time_limit=1e-9)
+    assert result.subject()["min_slack"] == approx(0, abs=1e-12) and "at least" in str(result)
+    assert result.status == "failed" and "Afriat LP, highs ended with the time limit" in result.message
+    assert "others failed" in str(od.verify(result.problem, result.to_dict()))
+
+
+def test_a_subject_whose_lp_fails_takes_no_other_with_it():
+    prices, quantities = (
+        [[[1, 2], [2, 1], [1, 1]], [[1, 2], [2, 1]]],
+        [[[1e-12, 2e-12], [2e12, 1e12], [1, 1]], [[1, 2], [2, 1]]],
+    )
+    result = od.solve(problem((prices, quantities)))
+    assert result.status.answered and result.subject("1")["min_slack"] == approx(-0.2)
+    assert result.subject("1")["status"] == "computed"
 
 
 @pytest.mark.parametrize("suffix", ["mps", "lp"])

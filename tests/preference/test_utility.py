@@ -4,6 +4,7 @@ import math
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from pytest import approx
@@ -104,8 +105,42 @@ def test_a_budget_without_an_expenditure_has_only_ordinal_measures():
 
 @pytest.mark.parametrize(
     ("budget", "message"),
-    [(lambda x: np.nan, "gives nan"), (lambda x: x, "one number"), (lambda x: -x.sum(), "no more than nothing")],
+    [
+        (lambda x: np.nan, "gives nan"),
+        (lambda x: x, "one number"),
+        (lambda x: -x.sum(), "no more than nothing"),
+        (lambda x: 3 * x[0] - 2 * x[1], "less than nothing"),
+    ],
 )
 def test_bad_budgets(budget, message):
     with pytest.raises(od.InputError, match=rf"budgets\[1\]: .*{message}"):
         od.Preference(quantities=[[1, 2], [2, 1]], budgets=[sum, budget])
+
+
+@pytest.mark.parametrize(("size", "spread", "skew"), [(1000, 0.5, 1), (1000, 0.3, 1), (100, 2, 3), (60, 2, 3)])
+@pytest.mark.parametrize("seed", range(3))
+def test_data_that_force_the_numbers_to_grow_exponentially(size, spread, skew, seed):
+    random = np.random.default_rng(seed)
+    quantities = np.cumsum(random.exponential(size=(size, 2)) ** skew, axis=0)
+    prices = np.exp(spread * random.normal(size=(size, 2)))
+    result = solved([prices, prices[:5]], [quantities, quantities[:5]], "utility")
+    utility = result.utility("0")
+    assert result.status == "computed" and (np.diff(utility(quantities)) > 0).all()
+    assert result.utility("1").levels == approx(solved(prices[:5], quantities[:5]).utility().levels)
+    for t in range(3, size, size // 6):
+        assert utility.demand(prices[t], prices[t] @ quantities[t]).bundle == approx(quantities[t])
+        demand = utility.demand(prices[0], spend := prices[0] @ quantities[t] * 1.001)
+        line = np.linspace([0, 1], [1, 0], 501) * spend / prices[0]
+        assert demand.bundle @ prices[0] == approx(spend) and utility(demand.bundle * (1 + 1e-7)) >= utility(line).max()
+
+
+def test_labels_count_and_not_positions(work):
+    utility = od.solve(od.load("shoppers.yaml")).utility("steady")
+    assert (
+        utility(pd.Series({"coffee": 1, "tea": 5}))
+        == utility(pd.DataFrame({"coffee": [1], "tea": [5]}))[0]
+        == utility([5, 1])
+    )
+    assert utility.demand({"price_coffee": 3, "price_tea": 2}, 20).bundle == approx(utility.demand([2, 3], 20).bundle)
+    with pytest.raises(od.InputError, match="Label it 'tea', 'coffee'"):
+        utility({"a": 1, "b": 2})

@@ -98,7 +98,7 @@ def test_a_users_own_solve_is_judged():
     problem = awkward()
     program = problem.program()
     model = program.to_cvxpy()
-    with pytest.raises(od.InputError, match="Solve first"):
+    with pytest.raises(od.InputError, match="there are no values"):
         program.result(model)
     cp.Problem(cp.Maximize(model.objective), model.constraints).solve(solver="CLARABEL")
     assert program.result(model).status == "optimal"

@@ -5,7 +5,8 @@ import numpy as np
 from optdeceive.core.compiled import Array, Kernel, Leaf
 from optdeceive.preference.kernels.ratios import TIE, Budgets, columns, differ, fill, lowest, ratio
 
-SETTLED = 1e-13
+SETTLED = 2e-14
+SAFETY = 2e-15  # outweighs the rounding of large levels
 
 
 @Leaf
@@ -54,6 +55,26 @@ def raise_levels(
             weights[t, 0], weights[t, 1], weights[t, 2] = 1 - share, share, 0.0 if share else -gaps[inside]
 
 
+@Kernel
+def descend(budgets: Budgets, members: Array, ranks: Array, levels: Array, slopes: Array) -> None:
+    """Varian's construction, for members in rising rank. From the top, each rank takes the highest level allowed."""
+    size, goods = len(members), columns(budgets, members)
+    gaps, own, end = np.empty(size), np.zeros(size), size
+    while end:
+        begin, level = end, 0.0
+        while begin and ranks[members[begin - 1]] == ranks[members[end - 1]]:
+            begin, level = begin - 1, min(level, own[begin - 1])
+        for i in range(begin, end):
+            _gaps(budgets, members[i], goods, gaps)
+            own[i], slope = level, 1.0
+            for j in range(end, size):
+                slope = max(slope, (own[j] - level) / gaps[j] * (1 + SAFETY))
+            for j in range(begin):
+                own[j] = min(own[j], level + slope * gaps[j] - SAFETY * (slope * abs(gaps[j]) - level))
+            levels[members[i]], slopes[members[i]] = level, slope
+        end = begin
+
+
 @Leaf
 def _keep_least(row: Array, t: int, members: Array, values: Array, partners: Array) -> None:
     """The least few of a row in order, and whose they are. Unused places keep what they held."""
@@ -77,7 +98,7 @@ def tightest(
         _gaps(budgets, t, goods, row)
         level, slope = own[i], slopes[t]
         for j in range(size):
-            if j == i or (only_changes and row[j] == 0 and not differ(budgets, t, members[j])):
+            if j == i or (only_changes and abs(row[j]) < 4 * TIE and not differ(budgets, t, members[j])):
                 row[j] = np.inf
             else:
                 row[j] = (level - own[j]) + slope * row[j]

@@ -85,22 +85,23 @@ def noise_extremes(budgets: Budgets, members: Array, noise: Array, owners: Array
 
 @Kernel
 def count_rejections(
-    budgets: Budgets, members: Array, tastes: Array, weights: Array, noise: Array, thresholds: Array, counts: Array
+    budgets: Budgets, members: Array, weights: Array, noise: Array, thresholds: Array, counts: Array
 ) -> None:
-    """Add, at the first member, how many noisy choosers with weights[observation, chooser] · tastes are rejected."""
+    """Add, at the first member, how many noisy choosers are rejected. Without weights they choose the given bundles."""
     size, width = len(members), budgets.prices.shape[1]
-    prices, bundles, shares = np.zeros((size, width + 1)), np.ones((size, width + 1)), np.empty(width)
+    prices, bundles = np.zeros((size, width + 1)), np.ones((size, width + 1))
     own = Budgets(prices, bundles, np.ones(size), bundles, budgets.tabulated)
     nodes, ranks, places = np.arange(size), np.empty(size, np.int64), np.empty(size, np.int64)
-    for chooser in range(weights.shape[1]):
+    for chooser in range(len(noise)):
         for i in range(size):
+            t, prices[i, width], places[i] = members[i], 0.0, -1
+            if weights.size:
+                _choose(budgets, t, weights[i, chooser], bundles[i])
             for good in range(width):
-                shares[good] = weights[i, chooser, good] * tastes[members[i], good]
-            _choose(budgets, members[i], shares, bundles[i])
-            prices[i, width], places[i] = 0.0, -1
-            for good in range(width):
-                prices[i, good] = budgets.prices[members[i], good]
-                bundles[i, good] += noise[chooser, good, i]
+                prices[i, good] = budgets.prices[t, good]
+                bundles[i, good] = (bundles[i, good] if weights.size else budgets.bundles[t, good]) + noise[
+                    chooser, good, i
+                ]
                 prices[i, width] -= prices[i, good] * bundles[i, good]
         bottleneck(own, nodes, -thresholds[members[0]], ranks, places)
         counts[members[0]] += places.max() >= 0
