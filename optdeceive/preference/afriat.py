@@ -26,6 +26,8 @@ def find_utility(search: Search) -> Certificate:
 
         return solve_afriat(search)
     levels, slopes = afriat_numbers(search, ~search.fails)
+    if (search.choices.reduce(np.minimum, slopes)[~search.fails] == 0).any():
+        search.notes.append(f"The Afriat numbers grow beyond {LARGEST:g}.")
     return {"utility_levels": levels, "utility_slopes": slopes}
 
 

@@ -10,19 +10,21 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from optdeceive.core.arrays import Floats, Ints, offsets
-from optdeceive.core.errors import NoAnswer, quoted
+from optdeceive.core.errors import quoted
 from optdeceive.core.settings import Settings
-from optdeceive.core.threads import abandoned, in_threads, thread_count
+from optdeceive.core.threads import in_threads, thread_count
 from optdeceive.preference.choices import Groups
 from optdeceive.preference.kernels import cuts
 from optdeceive.preference.kernels.ordering import reorder
 from optdeceive.preference.kernels.ratios import Budgets
+from optdeceive.preference.search import Search
 
-PAIRS = 300_000  # the most two-node cycles to start from
+PAIRS = 100_000  # the most two-node cycles to start from
 SWEEPS = 300
 GAP = 1e-10  # for each observation
 SCALE = 1024.0  # lifts Varian's costs well above HiGHS's absolute tolerances
 OPTIONS = {
+    "threads": 1,
     "mip_rel_gap": 0.0,
     "mip_abs_gap": 1e-8,
     "mip_improving_solution_save": True,
@@ -42,6 +44,7 @@ class Component:
     whole: bool
     paid: Floats
     bound: float = 0.0
+    fault: str | None = None
 
     def graph(self) -> cuts.Graph:
         """Built anew for each stage, so that a panel's are not all held at once."""
@@ -58,13 +61,14 @@ class Component:
         return bool(self.paid.sum() <= self.bound + GAP * len(self.members))
 
 
-def solve_hard(groups: Groups, whole: bool, kept: Floats, settings: Settings, report: Callable[[str], None]) -> Floats:
+def solve_hard(search: Search, groups: Groups, whole: bool, kept: Floats, report: Callable[[str], None]) -> Floats:
     """Write each node's largest kept ratio, and return the bounds. All get a good answer before any gets a proof."""
-    spans = zip(groups.begins, groups.ends, strict=True)
+    settings, spans = search.settings, zip(groups.begins, groups.ends, strict=True)
     parts = [Component(groups.choices.budgets, groups.order[a:b], whole, np.full(b - a, np.inf)) for a, b in spans]
     seconds = settings.seconds_left / 3 * min(thread_count() / len(parts), 1)
     in_threads(lambda part: _anneal(part, seconds), parts, lambda done: report(f"first answers, {done}"))
     in_threads(lambda part: _prove(part, settings, report), sorted(parts, key=_gap))
+    search.notes += sorted({part.fault for part in parts if part.fault})
     for part in parts:
         cuts.write_limits.compiled(part.budgets, part.members, part.graph(), part.paid, kept)
     return np.array([min(part.bound, part.paid.sum()) for part in parts])
@@ -132,7 +136,7 @@ def _relaxation(pools: list[cuts.Pool], part: Component, settings: Settings) -> 
     """
     import highspy
 
-    from optdeceive.program.highs import quiet, require_ok, run, set_options
+    from optdeceive.program.highs import quiet, require_ok, run_milp, set_options
 
     used = [(pool, pool.ends[: pool.count[0] + 1]) for pool in pools]
     entries = np.concatenate([pool.nodes[: ends[-1]] + 1j * pool.tolls[: ends[-1]] for pool, ends in used])
@@ -160,10 +164,9 @@ def _relaxation(pools: list[cuts.Pool], part: Component, settings: Settings) -> 
         "add the cycles",
     )
     require_ok(highs.setSolution(count, every, 1.0 * (tolls <= part.paid[nodes])), "start from the best cuts")
-    highs.cbMipInterrupt += lambda event: event.interrupt(abandoned())  # running Python also lets Ctrl-C through
-    status = run(highs, settings)
-    if status.name not in ("kOptimal", "kTimeLimit"):
-        raise NoAnswer("failed", f"HiGHS ended with {quoted(highs.modelStatusToString(status))} on the cycles' MILP.")
+    if (status := run_milp(highs, settings)).name not in ("kOptimal", "kTimeLimit"):
+        part.fault = f"HiGHS ended with {quoted(highs.modelStatusToString(status))} on a MILP of cycles."
+        return [], 0.0
     for found in [*highs.getSavedMipSolutions(), highs.getSolution()]:
         answers.append(np.zeros(len(part.paid)))
         np.maximum.at(answers[-1], nodes, tolls * (np.array(found.col_value) > 0.5))

@@ -34,7 +34,7 @@ def _cut(search: Search, whole: bool, name: str) -> tuple[Ints, Floats]:
     if len(hard := groups[np.isnan(totals[groups.leaders])]):
         from optdeceive.preference.hard_cuts import solve_hard
 
-        totals[hard.leaders] = solve_hard(hard, whole, kept, search.settings, report)
+        totals[hard.leaders] = solve_hard(search, hard, whole, kept, report)
     ranks = search.per_observation(0)
     choices.by_subject[search.fails].run(components, kept, ranks)
     return ranks, sums(totals[groups.leaders], groups.owners, len(choices.subjects))

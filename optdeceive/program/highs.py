@@ -1,6 +1,9 @@
 """Programs in HiGHS, through highspy."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from threading import Event
 from typing import Any
 
 import highspy
@@ -8,6 +11,7 @@ import numpy as np
 
 from optdeceive.core.errors import InputError, OptdeceiveError, quoted
 from optdeceive.core.settings import Settings
+from optdeceive.core.threads import abandoned
 from optdeceive.program.names import names
 from optdeceive.program.program import LINEAR, Program, Solution
 from optdeceive.program.scaling import scale
@@ -84,6 +88,17 @@ def solve(program: Program, settings: Settings, warm: Solution | None) -> Soluti
         duals=np.array(found.row_dual) if found.dual_valid else None,
         basis=basis if basis.valid else None,
     )
+
+
+def run_milp(highs: Any, settings: Settings) -> Any:
+    """A MILP can run for hours, and HiGHS swallows a Ctrl-C that meets a callback. So this thread only waits."""
+    stop = Event()
+    highs.cbMipInterrupt += lambda event: event.interrupt(stop.is_set() or abandoned())
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(copy_context().run, run, highs, settings).result()
+        finally:
+            stop.set()
 
 
 def run(highs: Any, settings: Settings) -> Any:

@@ -126,4 +126,5 @@ def test_large_tables_go_to_hashed_npz_files(work, monkeypatch):
 
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[1] / "saved").glob("*/*.json")), ids=lambda p: p.name)
 def test_results_of_released_formats_still_open(path, cli):
-    assert "verified" in cli(["verify", str(path.with_name("uav-patrol.yaml")), str(path)])
+    instance = od.KINDS[json.loads(path.read_text())["kind"]].starter[0]
+    assert "verified" in cli(["verify", str(path.with_name(instance)), str(path)])

@@ -1,5 +1,8 @@
 """Houtman-Maks and Varian beyond brute force, and at the time limit."""
 
+import signal
+import threading
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -89,3 +92,20 @@ def test_too_many_observations_on_cycles_are_refused(monkeypatch):
     monkeypatch.setattr(removal.limits, "ENTANGLED", 50)
     with pytest.raises(od.InputError, match="over the limit of 50"):
         measured(*random_choices(200, 0), "varian")
+
+
+def test_ctrl_c_stops_the_milp():
+    def interrupt_soon(stage):
+        if "total loss" in stage and not timer.ident:
+            timer.start()
+
+    timer, (prices, quantities) = (
+        threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)),
+        random_choices(300, 0),
+    )
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            measured(prices, quantities, "varian", progress=interrupt_soon, time_limit=60)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
