@@ -39,7 +39,10 @@ def theirs(measure, data):
     from prefgraph.engine import Engine
 
     _, metric, field, *_ = MEASURES[measure]
-    return [getattr(record, field) for record in Engine(metrics=[metric]).analyze_arrays(data)]
+    records = Engine(metrics=[metric]).analyze_arrays(data)
+    if measure == "utility":  # now and then it reports a utility for data that it finds to fail GARP
+        return [record.utility_success and record.is_garp for record in records]
+    return [getattr(record, field) for record in records]
 
 
 def compare(work, measure, data, sample=None):

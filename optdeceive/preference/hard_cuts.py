@@ -20,6 +20,7 @@ from optdeceive.preference.kernels.ratios import Budgets
 from optdeceive.preference.search import Search
 
 PAIRS = 100_000  # the most two-node cycles to start from
+SETUP = 2e-5  # seconds for each cycle, during which HiGHS does not look at the clock
 SWEEPS = 300
 GAP = 1e-10  # for each observation
 SCALE = 1024.0  # lifts Varian's costs well above HiGHS's absolute tolerances
@@ -103,7 +104,7 @@ def _prove(part: Component, settings: Settings, report: Callable[[str], None]) -
         return
     graph, size = part.graph(), len(part.members)
     pools = [_pairs(graph)]
-    while not part.solved and settings.seconds_left > 0:
+    while not part.solved and settings.seconds_left > SETUP * sum(pool.count[0] for pool in pools):
         report(f"a total loss of {part.bound:.6g} to {part.paid.sum():.6g} so far; a time limit would stop here")
         answers, bound = _relaxation(pools, part, settings)
         part.prove(bound)
