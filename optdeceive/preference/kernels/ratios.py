@@ -53,12 +53,17 @@ def fill(budgets: Budgets, t: int, goods: Array, begin: int, end: int, row: Arra
         return
     spend, first = budgets.spend[t], 2 - len(goods) % 2
     one, two = prices[t, 0], prices[t, first - 1] * (first - 1)
-    for at in range(low, high):  # two goods at a time halves the stores
+    for at in range(low, high):  # several goods at a time spare stores, and keep the order of the sum
         row[at] = one * goods[0, at] + two * goods[first - 1, at]
-    for good in range(first, len(goods), 2):
-        one, two = prices[t, good], prices[t, good + 1]
+    if (len(goods) - first) % 4:
+        one, two = prices[t, first], prices[t, first + 1]
         for at in range(low, high):
-            row[at] = row[at] + one * goods[good, at] + two * goods[good + 1, at]
+            row[at] = row[at] + one * goods[first, at] + two * goods[first + 1, at]
+        first += 2
+    for k in range(first, len(goods), 4):
+        a, b, c, d = prices[t, k], prices[t, k + 1], prices[t, k + 2], prices[t, k + 3]
+        for at in range(low, high):
+            row[at] = row[at] + a * goods[k, at] + b * goods[k + 1, at] + c * goods[k + 2, at] + d * goods[k + 3, at]
     for at in range(low, high):
         row[at] /= spend
 
