@@ -23,7 +23,10 @@ def solve(
     threads: int | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Result:
-    """Solve and check. Naming a solver sends the problem through its Program; `options` go to that solver."""
+    """Solve and check. Naming a solver sends the problem through its Program; `options` go to that solver.
+
+    `progress` is called with the current stage, perhaps from another thread.
+    """
     if not isinstance(problem, Problem):
         raise InputError(
             f"{quoted(problem)} is not a problem", "Make one with od.load(path) or od.Randomize(mdp, ...)."

@@ -15,6 +15,16 @@ from optdeceive.program.program import Program
 
 Basis: TypeAlias = Literal["states", "arrivals", "actions"]
 UNUSED = 1e-9  # a probability that is a solver's rounding of 0
+TIED = 1e-9  # a loss this small, beside the values, is a tie
+
+
+@dataclass(frozen=True)
+class Membership:
+    """Whether the policy is optimal under a reward. A negative margin is what one change of action would gain."""
+
+    optimal: bool
+    margin: float | None
+    state: str | None  # where the margin is least
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,13 @@ class Cone:
         return Gaps(
             values, -process.maximum(np.where(self.taken, -np.inf, gains)), process.maximum(np.abs(gains) * self.taken)
         )
+
+    def membership(self, of_pairs: Floats) -> Membership:
+        gaps, process = self.gaps(of_pairs), self.process
+        margins = gaps.margins(TIED * max(largest(gaps.values), largest(of_pairs)))
+        if (least := float(margins.min())) == np.inf:
+            return Membership(True, None, None)
+        return Membership(least >= 0, least, " / ".join(process.mdp.points.at(process.points[margins.argmin()])))
 
     def program(self, max_reward: float, penalty: float) -> Program:
         """Maximise Σ gap − penalty · Σ |reward|. The values are variables, which keeps the rows sparse."""

@@ -9,11 +9,10 @@ from optdeceive.core.errors import quoted
 from optdeceive.core.labels import LabelledArray
 from optdeceive.core.result import Result
 from optdeceive.core.text import aligned, number, short
+from optdeceive.irl.cone import Membership
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from optdeceive.irl.problem import Membership
 
 LISTED, DRAWN = 10, 40
 
@@ -24,7 +23,7 @@ def _extremes(part: LabelledArray, most: int) -> Ints:
     return rows[np.argsort(-part.values[rows], kind="stable")]
 
 
-def describe(result: Result, own: "Membership | None", penalty: float) -> list[str]:
+def describe(result: Result, own: Membership | None, penalty: float) -> list[str]:
     if not result.status.answered:
         return []
     metrics, rewards = result.metrics, result.solution["rewards"]
