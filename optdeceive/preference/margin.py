@@ -8,6 +8,7 @@ from optdeceive.core.problem import GAP_TOLERANCE, Status
 from optdeceive.preference.afriat import afriat_numbers, least_slacks
 from optdeceive.preference.choices import Choices, cost_of
 from optdeceive.preference.evidence import Evidence, Finding, computed_where
+from optdeceive.preference.kernels.ratios import TIE
 from optdeceive.preference.search import Certificate, Search
 
 
@@ -54,7 +55,7 @@ def check_min_slack(evidence: Evidence) -> Finding:
     )
     margin = _margins(choices, evidence.floats("min_slack_levels", count), evidence.floats("min_slack_slopes", count))
     evidence.require(margin > -np.inf, "the margin's slopes are not positive")
-    margin = np.where(defined, margin, np.nan) + 0.0
+    margin = np.where(defined, margin * (np.abs(margin) > TIE), np.nan) + 0.0  # rounding must not give 0 a sign
 
     t, s = np.divmod(evidence.indices("min_slack_pairs", None, count**2), count)
     weights = evidence.floats("min_slack_weights", len(t))

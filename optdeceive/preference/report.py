@@ -45,13 +45,10 @@ def describe(choices: Choices, result: Result) -> list[str]:
     rows += [[name.upper(), f"{result.metrics[f'{name}_passes']:,} pass"] for name in AXIOMS if name in subjects.fields]
     for name, title in INDICES.items():
         if result.metrics.get(f"mean_{name}") is not None:
-            low, high = np.nanmin(subjects.fields[name]), np.nanmax(subjects.fields[name])
-            rows.append(
-                [
-                    title,
-                    f"mean {number(result.metrics[f'mean_{name}'], 6)}  (from {number(low, 4)} to {number(high, 4)})",
-                ]
-            )
+            low, high = (number(end(subjects.fields[name]), 4) for end in (np.nanmin, np.nanmax))
+            unproved = "feasible" in subjects.fields["statuses"].fields[name.removesuffix("_kept")].tolist()
+            mean = "at least " * unproved + number(result.metrics[f"mean_{name}"], 6)
+            rows.append([title, f"mean {mean}  (from {low} to {high})"])
     if "utility" in subjects.fields:
         rows.append(["utility", f"recovered for {subjects.fields['utility'].present.sum():,}"])
     return [

@@ -80,6 +80,7 @@ def test_the_time_limit_keeps_every_answer(limit):
         "varian": "feasible",
     }
     assert 60 < hard["houtman_maks_kept"] < hard["houtman_maks_bound"] < 300
+    assert str(result).count("mean at least") == 2
     assert hard["ccei"] < hard["varian"] < hard["varian_bound"] < 1
     kept = np.delete(np.arange(400), hard["houtman_maks_removed"])
     assert measured(prices[0][kept], quantities[0][kept], "garp")["garp"]

@@ -41,7 +41,7 @@ def test_ckms(public_data):
 def test_the_margin_is_positive_exactly_for_those_who_pass(public_data):
     rows = pd.read_csv(public_data / "choices" / "ckms2014.csv").head(25 * 150)
     found = od.solve(od.Preference(rows, **COLUMNS, measures="min_slack")).table("subjects")
-    assert found.garp.equals(found.min_slack > 1e-9) and set(found.status) == {"computed"}
+    assert found.garp.equals(found.min_slack > 0) and set(found.status) == {"computed"}
 
 
 def test_prest(public_data):
