@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 import optdeceive as od
+from benchmarks.families import random_choices as random_choices
 
 EXACT = ["garp", "warp", "sarp", "harp", "ccei", "money_pump", "houtman_maks", "varian", "utility", "min_slack"]
 
@@ -25,12 +26,6 @@ def tied(seed, most=6):
         quantities = pool[random.integers(0, size, size)] if seed % 4 == 0 else pool
         if (prices * quantities).sum(axis=1).all():
             return prices, quantities
-
-
-def random_choices(size, seed, goods=5):
-    random = np.random.default_rng(seed)
-    prices = random.uniform(0.5, 2, (size, goods))
-    return prices, random.dirichlet(np.ones(goods), size) / prices
 
 
 def rational(size, seed, goods=3):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optdeceive.core.arrays import Floats, Ints
-from optdeceive.core.errors import CheckFailed, quoted
+from optdeceive.core.errors import CheckFailed, InputError, Key, quoted, suggestion
 
 
 def label(value: object) -> str:
@@ -46,6 +46,13 @@ class Lookup:
         found = np.fromiter(map(self.exact.get, names, repeat(-1)), dtype=np.int32, count=len(names))
         for at in np.flatnonzero(found < 0).tolist():
             found[at] = self.folded.get(fold(names[at]), -1)
+        return found
+
+    def require(self, names: Sequence[str], noun: str, key: Key = ()) -> Ints:
+        """The position of each name, or an error that suggests the nearest."""
+        if ((found := self.positions(names)) < 0).any():
+            unknown = names[int(np.argmin(found))]
+            raise InputError(f"there is no {noun} {quoted(unknown)}", suggestion(unknown, self.names), key=key)
         return found
 
 

@@ -98,7 +98,7 @@ class Result:
 
     def table(self, name: str) -> Any:
         """One of the answer's tables, as a pandas data frame."""
-        tables = self.problem.tables(self if self.solution else self.require_answer())
+        tables = self.problem.tables(self.require_solution())
         if name not in tables:
             raise InputError(f"there is no table {quoted(name)}", suggestion(name, tables))
         return frame(tables[name])
@@ -132,6 +132,10 @@ class Result:
         if not self.status.answered:
             raise NoAnswer(self.status, f"The result is {self.status}, and holds no answer. {self.message}")
         return self
+
+    def require_solution(self) -> Self:
+        """A failed panel still holds its other subjects' answers."""
+        return self if self.solution else self.require_answer()
 
     def __str__(self) -> str:
         route = " via ".join(filter(None, (self.method, self.solver)))

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema, model_validator
 
 from optdeceive.core.errors import InputError, listed, quoted, suggestion
 from optdeceive.core.labels import label
@@ -28,6 +28,7 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | Real) else value
 
 
+Source = Annotated[Any, WithJsonSchema({"type": "string"})]  # in Python, also a data frame or an environment
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Label = Annotated[str, BeforeValidator(as_label, json_schema_input_type=str | float)]

@@ -85,18 +85,15 @@ class Table:
         self.repeated = {key for key in self.headings if keys.count(key) > 1}
         self.owner: tuple[str, Coded] | None = None  # whose each row is, such as its subject, for errors to name
         self.kept = _filled_rows(columns)
-        self.columns = {
-            key: column if self.kept is None else _compact(column[self.kept])
-            for key, column in zip(keys, columns, strict=True)
-            if key
-        }
         # Headings that differ in more than letter case, such as `tea` and `tea $`, are told apart by their exact names.
         spelt = [fold(label(heading)) for heading in header]
-        self.exact = {
-            name: column if self.kept is None else _compact(column[self.kept])
-            for key, name, column in zip(keys, spelt, columns, strict=True)
-            if key in self.repeated and spelt.count(name) == 1
-        }
+        self.columns: dict[str, Column] = {}
+        self.exact: dict[str, Column] = {}
+        for key, name, column in zip(keys, spelt, columns, strict=True):
+            if key:
+                self.columns[key] = column if self.kept is None else _compact(column[self.kept])
+            if key in self.repeated and spelt.count(name) == 1:
+                self.exact[name] = self.columns[key]
         if not len(self):
             raise InputError("the table has no rows", "Add them below the header.", file=source)
 

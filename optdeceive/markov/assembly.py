@@ -13,7 +13,7 @@ from scipy import sparse
 
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Ints, Mask, offsets
-from optdeceive.core.errors import InputError, Key, listed, quoted, suggestion
+from optdeceive.core.errors import InputError, listed, quoted, suggestion
 from optdeceive.core.labels import Coded, Lookup
 from optdeceive.core.spec import Count, Label, LabelList, Number, Spec, as_label
 from optdeceive.markov.mdp import MDP, Amount
@@ -62,14 +62,6 @@ class Transitions:
     error: Callable[[int, str, str, str], InputError] = _no_place  # names the place of an entry's column
 
 
-def find_states(lookup: Lookup, names: Sequence[str], key: Key) -> Ints:
-    positions = lookup.positions(names)
-    if (positions < 0).any():
-        unknown = names[int(np.argmin(positions))]
-        raise InputError(f"there is no state {quoted(unknown)}", suggestion(unknown, lookup.names), key=key)
-    return positions
-
-
 def assemble(given: Transitions, options: Options) -> MDP:
     limits.require_within(len(given.states), limits.STATES, "states", "Use a coarser model.")
     limits.require_within(len(given.state) * (options.horizon or 1), limits.TRANSITIONS, "transitions over all steps",
@@ -77,7 +69,7 @@ def assemble(given: Transitions, options: Options) -> MDP:
     lookup = cache(partial(Lookup, given.states))
     terminal = np.zeros(len(given.states), dtype=bool)
     if ends := [*given.terminal, *options.terminal]:
-        terminal[find_states(lookup(), ends, ("terminal",))] = True
+        terminal[lookup().require(ends, "state", ("terminal",))] = True
     _require_actions(given, terminal)
     order = np.argsort(terminal, kind="stable")
     renumber = np.argsort(order).astype(np.int32)
@@ -175,7 +167,7 @@ def _normalised(given: Transitions, entries: Ints | slice, begins: Ints) -> Floa
 def _start(given: Transitions, options: Options, terminal: Mask, lookup: Callable[[], Lookup]) -> Floats:
     weights = given.start if options.start is None and given.start is not None else (~terminal).astype(float)
     if options.start:
-        named = find_states(lookup(), list(options.start), ("start",))
+        named = lookup().require(list(options.start), "state", ("start",))
         weights = np.bincount(named, list(options.start.values()), minlength=len(terminal))
     if not weights[~terminal].any():
         remedy = "Give weight to a state that is not terminal."

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-Array = Any
+from optdeceive.core.compiled import Array
+
 ONE = np.uint64(1)
 NEAR, SHORT = np.uint64(4096), 16  # the incomplete factorisation skips far or long rows, which cost more than they gain
 kernel = njit(cache=True, nogil=True, error_model="numpy")

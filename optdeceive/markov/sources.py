@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import Field, PlainValidator, WithJsonSchema
+from pydantic import Field, PlainValidator
 
 from optdeceive.core.errors import InputError, quoted
+from optdeceive.core.spec import Source
 from optdeceive.io.files import extension, files_read, locate
 from optdeceive.markov.assembly import Options, Transitions, assemble
 from optdeceive.markov.cassandra import cassandra_transitions
@@ -18,7 +19,6 @@ from optdeceive.markov.patrol import site_transitions
 
 MODEL_EXTENSIONS = (".mdp", ".pomdp")
 MDP_SHORTHANDS = {key: f"mdp.{key}" for key in Options.model_fields}
-Source = Annotated[Any, WithJsonSchema({"type": "string"})]  # in Python, also a data frame or an environment
 
 
 class MDPSource(Options):

@@ -13,7 +13,6 @@ from scipy import sparse
 from optdeceive.core.arrays import ROUNDING, Floats, Mask, Sparse, dot
 from optdeceive.core.errors import InputError, quoted
 from optdeceive.core.spec import Label, LabelList, Number, Spec
-from optdeceive.markov.assembly import find_states
 from optdeceive.markov.mdp import MDP
 from optdeceive.markov.process import Process
 
@@ -53,7 +52,7 @@ class Constraint(Spec):
         """A row for each limit, with a 1 for each state whose visits it counts."""
         if self.for_each:
             return sparse.eye_array(mdp.deciding, len(mdp.states), format="csr")
-        states = np.unique(find_states(mdp.lookup, self.visits or (), ("visits",)))
+        states = np.unique(mdp.lookup.require(self.visits or (), "state", ("visits",)))
         return sparse.csr_array((np.ones(len(states)), states, [0, len(states)]), shape=(1, len(mdp.states)))
 
 

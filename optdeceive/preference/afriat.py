@@ -34,7 +34,7 @@ def find_utility(search: Search) -> Certificate:
 def afriat_numbers(search: Search, subjects: Mask) -> tuple[Floats, Floats]:
     """Levels and slopes for some subjects who pass GARP. They are 0 for the others, and where they overflow."""
     choices = search.choices
-    rising = Groups(choices, search.levels.order, choices.first[:-1], choices.first[1:])
+    rising = choices.in_order(search.levels.order)
     levels, slopes, unsettled = _least_levels(search, rising[subjects])
     with np.errstate(all="ignore"):
         rising[unsettled].run(descend, search.ranks, levels, slopes, passes=2)

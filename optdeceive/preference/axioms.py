@@ -15,7 +15,7 @@ def _finding(axiom: str, cycles: Cycles) -> Finding:
 
 
 def find_garp(search: Search) -> Certificate:
-    return {"ranks": search.ranks, "garp_cycles": cycle_list(search.loops, search.places)}
+    return {"ranks": search.ranks, "garp_cycles": search.garp_cycles}
 
 
 def check_garp(evidence: Evidence) -> Finding:
@@ -23,11 +23,11 @@ def check_garp(evidence: Evidence) -> Finding:
 
 
 def find_warp(search: Search) -> Certificate:
-    return {"warp_cycles": cycle_list(search.loops, search.places_of_violations(True, True))}
+    return {"warp_cycles": cycle_list(search.levels.shared, search.places_of_violations(True, True))}
 
 
 def find_sarp(search: Search) -> Certificate:
-    return {"sarp_cycles": cycle_list(search.loops, search.places_of_violations(True, False))}
+    return {"sarp_cycles": cycle_list(search.levels.shared, search.places_of_violations(True, False))}
 
 
 def _changes_bundle(cycles: Cycles) -> Mask:
@@ -36,7 +36,7 @@ def _changes_bundle(cycles: Cycles) -> Mask:
 
 
 def check_warp(evidence: Evidence) -> Finding:
-    cycles, shared = evidence.cycles("warp_cycles"), evidence.components.shared
+    cycles, shared = evidence.cycles("warp_cycles"), evidence.components.levels.shared
     evidence.require(
         (_changes_bundle(cycles) & (cycles.lengths == 2)) == cycles.present, "the cycle does not break WARP"
     )
@@ -47,7 +47,7 @@ def check_warp(evidence: Evidence) -> Finding:
 
 
 def check_sarp(evidence: Evidence) -> Finding:
-    choices, cycles, shared = evidence.choices, evidence.cycles("sarp_cycles"), evidence.components.shared
+    choices, cycles, shared = evidence.choices, evidence.cycles("sarp_cycles"), evidence.components.levels.shared
     evidence.require(_changes_bundle(cycles) == cycles.present, "the cycle does not break SARP")
     # Bundles that are equal but for rounding can drift along a chain of ties.
     quantities = choices.budgets.quantities[shared.members]
@@ -61,8 +61,7 @@ def check_sarp(evidence: Evidence) -> Finding:
 def find_harp(search: Search) -> Certificate:
     """A cycle that breaks GARP breaks HARP too."""
     choices, places = search.choices, search.per_observation(-1)
-    cycles = cycle_list(search.loops, search.places)
-    places[cycles] = search.places[cycles]
+    places[search.garp_cycles] = search.places[search.garp_cycles]
     logarithms, unused = search.per_observation(0.0), search.per_observation(0.0)
     choices.by_subject[~search.fails].run(
         least_mean, True, logarithms, unused, places, passes=5, report=search.stage("HARP")

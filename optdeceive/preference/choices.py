@@ -11,10 +11,10 @@ import orjson
 
 from optdeceive.core.arrays import Floats, Ints, Mask, offsets, ranges
 from optdeceive.core.compiled import Array, Kernel, worth_compiling
-from optdeceive.core.errors import InputError, quoted, suggestion
+from optdeceive.core.errors import InputError, quoted
 from optdeceive.core.labels import Coded, Labels, Lookup, label
 from optdeceive.core.threads import in_threads, thread_count
-from optdeceive.preference.kernels.ratios import TIE, Budgets
+from optdeceive.preference.kernels.ratios import STRICT, TIE, WEAK, Budgets
 
 Cost: TypeAlias = Callable[[Floats], float]
 LEAST_TASK, MOST_TASK = 1e5, 5e7  # in pairs: enough to repay a thread, and few enough to show progress
@@ -57,13 +57,16 @@ class Choices:
 
     @cached_property
     def by_subject(self) -> "Groups":
-        return Groups(self, np.arange(len(self)), self.first[:-1], self.first[1:])
+        return self.in_order(np.arange(len(self)))
 
     @cached_property
     def by_budget(self) -> "Groups":
         """By subject too, but in an order that depends on neither the rows' order nor the units, and so for draws."""
         fractions, exponents = np.frexp((self.budgets.prices / self.budgets.spend[:, None]).T[::-1])
-        order = np.lexsort((*np.ldexp(fractions.round(9), exponents), self.owners))
+        return self.in_order(np.lexsort((*np.ldexp(fractions.round(9), exponents), self.owners)))
+
+    def in_order(self, order: Ints) -> "Groups":
+        """A group for each subject, from an order that keeps the subjects in their places."""
         return Groups(self, order, self.first[:-1], self.first[1:])
 
     def by_rank(self, ranks: Ints) -> "Groups":
@@ -91,11 +94,9 @@ class Choices:
         """The subjects who chose two different bundles."""
         return self.reduce(np.logical_or, self.differ(np.arange(len(self)), self.first[self.owners]))
 
-    def positions(self, subjects: Sequence[str]) -> list[int]:
-        if (found := Lookup(self.subjects).positions(subjects)).min() < 0:
-            unknown = subjects[int(found.argmin())]
-            raise InputError(f"there is no subject {quoted(unknown)}", suggestion(unknown, self.subjects))
-        return found.tolist()
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.subjects)
 
     def position(self, subject: object) -> int:
         """Where a named subject stands. None will do if there is only one."""
@@ -103,7 +104,7 @@ class Choices:
             raise InputError(
                 f"there are {len(self.subjects):,} subjects", f"Name one, such as {quoted(self.subjects[0])}."
             )
-        return 0 if subject is None else self.positions([label(subject)])[0]
+        return 0 if subject is None else int(self.lookup.require([label(subject)], "subject")[0])
 
     def of_subjects(self, positions: Sequence[int]) -> Self:
         sizes = self.sizes[list(positions)]
@@ -130,7 +131,7 @@ def cost_of(prices: Floats, bundles: Floats) -> Floats:
 
 
 def snapped(ratios: Floats) -> Floats:
-    return np.where((ratios >= 1 - TIE) & (ratios <= 1 + TIE), 1.0, ratios)
+    return np.where((ratios >= STRICT) & (ratios <= WEAK), 1.0, ratios)
 
 
 def _each(budgets: Budgets, order: Array, begins: Array, ends: Array, arguments: Any) -> None:
@@ -161,6 +162,11 @@ class Groups:
     @cached_property
     def sizes(self) -> Ints:
         return self.ends - self.begins
+
+    @cached_property
+    def shared(self) -> "Groups":
+        """Those of more than one observation, which alone can hold a cycle."""
+        return self[self.sizes > 1]
 
     @cached_property
     def members(self) -> Ints:

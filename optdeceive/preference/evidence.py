@@ -89,11 +89,6 @@ class Ranking:
     def levels(self) -> Groups:
         return self.choices.by_rank(self.ranks)
 
-    @cached_property
-    def shared(self) -> Groups:
-        """The ranks that several observations have."""
-        return self.levels[self.levels.sizes > 1]
-
     def _least(self, groups: Groups, skipped: Ints) -> Floats:
         least = np.full(len(self.choices), np.inf)
         groups.run(least_onwards, skipped, least)
@@ -104,11 +99,12 @@ class Ranking:
         """Each observation's least ratio to one of a higher rank."""
         choices, levels, skipped = self.choices, self.levels, np.empty(len(self.choices), dtype=int)
         skipped[levels.order] = np.repeat(levels.ends - choices.first[levels.owners], levels.sizes)
-        return self._least(Groups(choices, levels.order, choices.first[:-1], choices.first[1:])[self.subjects], skipped)
+        return self._least(choices.in_order(levels.order)[self.subjects], skipped)
 
     def sideways(self, subjects: Mask) -> Floats:
         """Each observation's least ratio to another of its own rank."""
-        return self._least(self.shared[subjects[self.shared.owners]], np.zeros(len(self.choices), dtype=int))
+        shared = self.levels.shared
+        return self._least(shared[subjects[shared.owners]], np.zeros(len(self.choices), dtype=int))
 
     @property
     def not_downwards(self) -> Floats:

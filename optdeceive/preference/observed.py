@@ -4,17 +4,16 @@ import os
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
 from pydantic import Field, PrivateAttr, WithJsonSchema
 
-from optdeceive.core.errors import InputError
 from optdeceive.core.problem import Problem
-from optdeceive.core.spec import LabelList
+from optdeceive.core.spec import LabelList, Source
 from optdeceive.io.files import files_read
 from optdeceive.preference import reading
 from optdeceive.preference.choices import Choices
 
 HEADING = {"type": ["string", "number"]}
-Source = Annotated[Any, WithJsonSchema({"type": "string"})]  # in Python, also a data frame
 Numbers = Annotated[Any, WithJsonSchema({"type": ["array", "string"]})]
 Subject = Annotated[Any, WithJsonSchema({"anyOf": [HEADING, {"type": "array", "items": HEADING}]})]
 
@@ -39,11 +38,9 @@ class Observed(Problem):
             self.__dict__["data"] = files[0]  # so that `replace` finds it from any folder
         self._origin = replace(self.origin, files=tuple(files))
         choices = reading.assemble(rows, getattr(self, "budgets", None), self.noisy)
-        try:
-            self._choices = choices.of_subjects(sorted(set(choices.positions(self.only)))) if self.only else choices
-        except InputError as error:
-            error.key = ("only",)
-            raise
+        if self.only:
+            choices = choices.of_subjects(np.unique(choices.lookup.require(self.only, "subject", ("only",))).tolist())
+        self._choices = choices
 
     @property
     def choices(self) -> Choices:

@@ -24,9 +24,7 @@ class PreferenceResult(Result):
 
     def subject(self, name: object = None) -> dict[str, Any]:
         """One subject's record."""
-        return (self if self.solution else self.require_answer()).solution["subjects"][
-            self.problem.choices.position(name)
-        ]
+        return self.require_solution().solution["subjects"][self.problem.choices.position(name)]
 
     def choices_of(self, subject: object) -> Choices:
         return self.problem.choices.of_subjects([self.problem.choices.position(subject)])
@@ -40,9 +38,8 @@ class PreferenceResult(Result):
             cause = f"Subject {quoted(record['subject'])} fails GARP on the observations {record['garp_cycle']}"
             raise NoAnswer("infeasible", f"{cause}, so no utility explains the choices.")
         if "utility" not in record:
-            record = measures.check(choices, measures.find(Search(choices, UNLIMITED), names), names).solution[
-                "subjects"
-            ][0]
+            certificate = measures.find(Search(choices, UNLIMITED), names)
+            record = measures.check(choices, certificate, names).solution["subjects"][0]
         if (numbers := record["utility"]) is None:
             raise NoAnswer("failed", f"No Afriat numbers for subject {quoted(record['subject'])} passed the check.")
         return RecoveredUtility(choices, np.array(numbers["levels"]), np.array(numbers["multipliers"]))

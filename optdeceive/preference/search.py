@@ -54,16 +54,12 @@ class Search:
 
     @cached_property
     def levels(self) -> Groups:
+        """The strong components."""
         return self.choices.by_rank(self.ranks)
-
-    @cached_property
-    def loops(self) -> Groups:
-        """The strong components of more than one observation."""
-        return self.levels[self.levels.sizes > 1]
 
     def places_of_violations(self, any_change: bool, only_pairs: bool) -> Ints:
         places = self.per_observation(-1)
-        self.loops.run(violation, any_change, only_pairs, places)
+        self.levels.shared.run(violation, any_change, only_pairs, places)
         return places
 
     @cached_property
@@ -72,8 +68,13 @@ class Search:
         return self.places_of_violations(False, False)
 
     @cached_property
+    def garp_cycles(self) -> Ints:
+        return cycle_list(self.levels.shared, self.places)
+
+    @cached_property
     def violating(self) -> Groups:
-        return self.loops[self.loops.reduce(np.maximum, self.places[self.loops.members]) >= 0]
+        shared = self.levels.shared
+        return shared[shared.reduce(np.maximum, self.places[shared.members]) >= 0]
 
     @cached_property
     def fails(self) -> Mask:

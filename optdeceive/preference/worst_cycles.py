@@ -51,7 +51,7 @@ def find_money_pump(search: Search) -> Certificate:
 
 
 def check_money_pump(evidence: Evidence) -> Finding:
-    choices, cycles, shared = evidence.choices, evidence.cycles("pump_cycles"), evidence.components.shared
+    choices, cycles, shared = evidence.choices, evidence.cycles("pump_cycles"), evidence.components.levels.shared
     evidence.require(cycles.weak == cycles.present, "the money pump's cycle is not one of revealed preferences")
     spend, least = choices.budgets.spend[cycles.nodes], np.ones(len(choices))
     pump = cycles.reduce(np.add, spend * (1 - cycles.ratios), 0.0) / cycles.reduce(np.add, spend, 1.0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from optdeceive.core.compiled import Array, Kernel, Leaf
 from optdeceive.preference.kernels.cycles import bottleneck, components
-from optdeceive.preference.kernels.ratios import STRICT, WEAK, Budgets, columns, fill, lowest
+from optdeceive.preference.kernels.ratios import STRICT, WEAK, Budgets, columns, fill, lowest, ratio
 
 GLANCE = 32  # random choosers mostly fail on a pair among their first few choices
 
@@ -22,14 +22,6 @@ def _choose(budgets: Budgets, t: int, weights: Array, bundle: Array) -> None:
         bundle[good] = budgets.spend[t] * (weights[good] / total) / price if price > 0 else 0.0
 
 
-@Leaf
-def _ratio(own: Budgets, t: int, s: int) -> float:
-    cost = 0.0
-    for good in range(own.prices.shape[1]):
-        cost += own.prices[t, good] * own.bundles[s, good]
-    return cost / own.spend[t]
-
-
 @Kernel
 def count_violators(budgets: Budgets, members: Array, weights: Array, counts: Array) -> None:
     """Add, at the first member, the number of choosers with weights[observation, chooser] who fail GARP."""
@@ -39,14 +31,14 @@ def count_violators(budgets: Budgets, members: Array, weights: Array, counts: Ar
         spend[i] = budgets.spend[members[i]]
         for good in range(width):
             prices[i, good] = budgets.prices[members[i], good]
-    own = Budgets(prices, bundles, spend, bundles, budgets.tabulated)
+    own, goods = Budgets(prices, bundles, spend, bundles, budgets.tabulated), bundles.T
     nodes, limits, ranks = np.arange(size), np.full(size, WEAK), np.empty(size, np.int64)
     for chooser in range(weights.shape[1]):
         fails = False
         for i in range(size):
             _choose(own, i, weights[i, chooser], bundles[i])
             for j in range(i if i < GLANCE else 0):
-                there, back = _ratio(own, i, j), _ratio(own, j, i)
+                there, back = ratio(own, i, goods, j), ratio(own, j, goods, i)
                 fails |= (max(there, back) <= WEAK) & (min(there, back) < STRICT)
             if fails:
                 break
@@ -54,7 +46,7 @@ def count_violators(budgets: Budgets, members: Array, weights: Array, counts: Ar
             components(own, nodes, limits, ranks)
             for i in range(size if ranks.max() < size - 1 else 0):
                 for j in range(size):
-                    fails = fails or (ranks[i] == ranks[j] and _ratio(own, i, j) < STRICT)
+                    fails = fails or (ranks[i] == ranks[j] and ratio(own, i, goods, j) < STRICT)
         counts[members[0]] += fails
 
 
