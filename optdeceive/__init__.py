@@ -26,6 +26,12 @@ if TYPE_CHECKING:
     from optdeceive.markov.best import best_reward as best_reward
     from optdeceive.markov.mdp import MDP as MDP
     from optdeceive.markov.totals import Constraint as Constraint
+    from optdeceive.masking.decoy import MaskDecoy as MaskDecoy
+    from optdeceive.masking.functions import Budget as Budget
+    from optdeceive.masking.functions import Utility as Utility
+    from optdeceive.masking.noisy import MaskNoisy as MaskNoisy
+    from optdeceive.masking.online import OnlineMask as OnlineMask
+    from optdeceive.masking.problem import Mask as Mask
     from optdeceive.preference.detect import Detect as Detect
     from optdeceive.preference.problem import Preference as Preference
     from optdeceive.program.program import Program as Program
@@ -48,6 +54,11 @@ _MODULES = {
     "markov.best": ["best_reward"],
     "markov.mdp": ["MDP"],
     "markov.totals": ["Constraint"],
+    "masking.decoy": ["MaskDecoy"],
+    "masking.functions": ["Budget", "Utility"],
+    "masking.noisy": ["MaskNoisy"],
+    "masking.online": ["OnlineMask"],
+    "masking.problem": ["Mask"],
     "preference.detect": ["Detect"],
     "preference.problem": ["Preference"],
     "program.program": ["Program", "Solution"],

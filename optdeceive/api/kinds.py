@@ -66,6 +66,33 @@ KINDS = {
             "mdp",
             (".mdp", ".pomdp", *TABLES),
         ),
+        Kind(
+            "mask",
+            "The least change to an agent's responses after which its utility barely explains them",
+            ("convex", "nlp", "global"),
+            "masking.problem:Mask",
+            ("cognitive-radar.yaml", "radar-probes.csv"),
+            "probes",
+            TABLES,
+        ),
+        Kind(
+            "mask-noisy",
+            "Responses that confuse the noisy detector, for little utility",
+            ("gradient", "spsa"),
+            "masking.noisy:MaskNoisy",
+            ("watched-radar.yaml", "radar-probes.csv"),
+            "probes",
+            TABLES,
+        ),
+        Kind(
+            "mask-decoy",
+            "Responses that pass GARP, yet lead the observer to predict the wrong demand",
+            ("bonus",),
+            "masking.decoy:MaskDecoy",
+            ("decoy-radar.yaml", "radar-probes.csv"),
+            "probes",
+            TABLES,
+        ),
     )
 }
 

@@ -100,8 +100,8 @@ def _differences(claimed: Any, found: Any, name: str) -> Iterator[str]:
         values = found.labels.read(claimed, name)
         if np.abs(values - found.values).max() > AGREEMENT * np.abs(found.values).max():
             yield f"{name} differs from what the answer gives"
-    elif isinstance(found, Records):
-        yield from _differences(claimed.tolist() if isinstance(claimed, Records) else claimed, found.tolist(), name)
+    elif isinstance(found, Records | np.ndarray):
+        yield from _differences(claimed.tolist() if hasattr(claimed, "tolist") else claimed, found.tolist(), name)
     elif isinstance(found, Mapping) and isinstance(claimed, Mapping):
         for key, value in found.items():
             yield from _differences(claimed.get(key), value, f"{name}.{key}".lstrip("."))

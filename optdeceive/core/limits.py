@@ -18,6 +18,9 @@ OBSERVATIONS = 1_000_000  # of one subject
 ENTANGLED = 10_000  # observations whose pairs are all held at once
 GRAPH_NODES = 3_000
 DRAWS = 10_000_000
+PROBES = 20_000
+GOODS = 100  # of a masking agent
+EXACT_PROBES = 1_000  # in the exact model of a mask, which holds every pair
 
 
 def require_within(size: float, limit: int, what: str, remedy: str, file: object = None, place: str = "") -> None:

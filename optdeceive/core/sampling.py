@@ -18,6 +18,17 @@ def chance_interval(hits: Any, draws: Any) -> tuple[Floats, Floats]:
     return low, np.where(hits < draws, betaincinv(hits + 1, draws - hits, 0.975), 1.0)
 
 
+def mean_interval(draws: Floats) -> Floats:
+    """At 95%, by the normal approximation."""
+    return draws.mean() + np.array([-1.96, 1.96]) * draws.std(ddof=1) / len(draws) ** 0.5
+
+
+def differ_in_mean(draws: Floats, others: Floats) -> bool:
+    """Whether two samples of numbers from 0 to 1 cannot share one mean. Six deviations allow for skew."""
+    both = np.r_[draws, others]
+    return bool(abs(draws.mean() - others.mean()) > 6 * both.std() * (1 / len(draws) + 1 / len(others)) ** 0.5 + 1e-6)
+
+
 def fresh_seed() -> int:
     return secrets.randbits(63)
 

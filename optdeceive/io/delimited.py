@@ -16,7 +16,7 @@ from optdeceive.core.errors import InputError
 from optdeceive.core.labels import Coded
 from optdeceive.io.files import read_utf8
 from optdeceive.io.numbers import decimal_marks
-from optdeceive.io.table import HEADER_ROWS, Column, Layout, Table
+from optdeceive.io.table import HEADER_ROWS, Column, Layout, Table, header_over
 
 SEPARATORS = ",;\t|"
 HEAD_BYTES = 2**18
@@ -42,14 +42,20 @@ def _records(text: str, separator: str) -> Iterator[list[str]]:
 
 def _find_header(head: bytes, layout: Layout, path: Path) -> tuple[str, list[str], int, int]:
     """The separator, the header's cells, its row number, and where the text below it begins."""
-    tried = []
+    tried, above = [], list[str]()
     for row, line in enumerate(islice(re.finditer(rb"([^\r\n]*)(?:\r*\n|\r|\Z)", head), HEADER_ROWS), 1):
         text = line[1][: csv.field_size_limit()].decode(errors="ignore")  # the cut may split a character
-        for separator in sorted(SEPARATORS, key=text.count, reverse=True):
-            cells = next(_records(text, separator), [])
-            if not layout.missing(cells):
-                return separator, cells, row, line.end()
-            tried.append(cells)
+        separators = sorted(SEPARATORS, key=text.count, reverse=True)
+        if layout.nameless:  # beside any other separator, a comma is a decimal mark
+            separators = [next((mark for mark in separators if mark != "," and mark in text), ",")]
+        for separator in separators:
+            tried.append(cells := next(_records(text, separator), []))
+            if layout.begins(cells):
+                own = True
+                if layout.nameless:
+                    cells, own = header_over(cells, [next(_records(text, separator), []) for text in above])
+                return (separator, cells, row, line.end()) if own else (separator, cells, row - 1, line.start())
+        above.append(text)
     raise layout.no_header(tried, path)
 
 

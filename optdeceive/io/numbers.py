@@ -28,6 +28,10 @@ def _readings(cell: str) -> dict[str, float]:
     }
 
 
+def is_number(cell: str) -> bool:
+    return bool(_readings(cell))
+
+
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that these cells prove to be in use. `1,234` proves nothing, and `0,25` a comma."""
     readings = (_readings(cell) for cell in cells if "," in cell or "." in cell)

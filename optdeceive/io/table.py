@@ -11,7 +11,7 @@ import numpy as np
 from optdeceive.core.arrays import Floats, Ints
 from optdeceive.core.errors import InputError, listed, quoted, suggestion
 from optdeceive.core.labels import Coded, fold, label
-from optdeceive.io.numbers import decimal_marks, parse_number
+from optdeceive.io.numbers import decimal_marks, is_number, parse_number
 
 Column: TypeAlias = Coded | Floats
 HEADER_ROWS = 100
@@ -34,6 +34,16 @@ class Layout:
     optional_labels: tuple[str, ...] = ()
     optional_numbers: tuple[str, ...] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def nameless(self) -> bool:
+        """With no column to look for, the table begins at the first row that holds a number."""
+        return not self.required
+
+    def begins(self, cells: Sequence[object]) -> bool:
+        if self.nameless:
+            return not str(*cells[:1]).startswith("#") and any(is_number(str(cell)) for cell in cells)
+        return not self.missing(cells)
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -59,12 +69,36 @@ class Layout:
 
     def no_header(self, rows: Iterable[Sequence[object]], source: object) -> InputError:
         """The error for a table in which none of these rows is a header."""
+        if self.nameless:
+            cause = f"no row of numbers was found in the first {HEADER_ROWS} rows"
+            return InputError(cause, "Separate the numbers by commas, semicolons or tabs.", file=source)
         nearest = min(rows, key=lambda row: len(self.missing(row)), default=[])
         missing = self.missing(nearest)
         cause = f"no header row was found in the first {HEADER_ROWS} rows"
         if len(missing) < len(self.required):
             cause = f"the header {listed([str(cell) for cell in nearest], 8)} lacks {listed(missing)}"
         return InputError(cause, f"Name the columns {', '.join(self.required)}.", file=source)
+
+
+def header_over(first: Sequence[object], above: Sequence[Sequence[object]]) -> tuple[list[str], bool]:
+    """The headings of a nameless table, and whether its first row of numbers holds them, as a data frame's 0, 1, … do.
+
+    Otherwise they are the nearest row above, if it is no mere title. A column without one is named by its number.
+    """
+    cells = [label(cell) for cell in first]
+    while not cells[-1]:
+        cells.pop()
+    if (own := cells[not cells[0] :]) == list(map(str, range(len(own)))) and not any(map(_filled, above)):
+        return cells, True
+    nearest = next(filter(_filled, reversed(above)), [])
+    headings = [label(cell).lstrip("# ") for cell in nearest]
+    if _filled(nearest) > 1 and len(headings) >= len(cells):
+        return headings, False
+    return [f"column {number}" for number in range(1, len(cells) + 1)], False
+
+
+def _filled(cells: Sequence[object]) -> int:
+    return sum(bool(label(cell)) for cell in cells)
 
 
 class Table:
@@ -108,6 +142,11 @@ class Table:
         """The headings that the layout does not name."""
         named = set(map(column_key, self.layout.required + self.layout.optional_labels + self.layout.optional_numbers))
         return [heading for key, heading in self.headings.items() if key not in named]
+
+    def holds_text(self, name: str) -> bool:
+        """Whether a column has words, and no number."""
+        column = self._column(name)
+        return isinstance(column, Coded) and not any(map(is_number, column.names))
 
     def error(self, row: int, column: str, cause: str, remedy: str) -> InputError:
         number = self.first_row + int(row if self.kept is None else self.kept[row])

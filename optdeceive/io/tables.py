@@ -17,7 +17,7 @@ from optdeceive.core.errors import InputError, listed, quoted
 from optdeceive.core.labels import Coded, Columns, label
 from optdeceive.io.delimited import read_delimited
 from optdeceive.io.files import extension, locate, open_archive, reported
-from optdeceive.io.table import FORMULA, HEADER_ROWS, Column, Layout, Table
+from optdeceive.io.table import FORMULA, HEADER_ROWS, Column, Layout, Table, header_over
 
 TABLE_EXTENSIONS = (".csv", ".tsv", ".txt", ".xlsx", ".npz")
 
@@ -96,7 +96,7 @@ def _read_workbook(path: Path, layout: Layout) -> Table:
         opened = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
         sheets = {name: sheet.to_python(skip_empty_area=False) for name, sheet in opened.items()}
     headers = {
-        name: next((at for at, row in enumerate(rows[:HEADER_ROWS]) if not layout.missing(row)), None)
+        name: next((at for at, row in enumerate(rows[:HEADER_ROWS]) if layout.begins(row)), None)
         for name, rows in sheets.items()
     }
     found = {name: at for name, at in headers.items() if at is not None}
@@ -105,7 +105,9 @@ def _read_workbook(path: Path, layout: Layout) -> Table:
     if len(found) > 1:
         raise InputError(f"the sheets {listed(list(found))} all have such a table", "Keep one of them.", file=path)
     name, at = found.popitem()
-    header, *rows = sheets[name][at:]
+    header, own = header_over(sheets[name][at], sheets[name][:at]) if layout.nameless else (sheets[name][at], True)
+    rows = sheets[name][at + own :]
+    header = [*header, *(f"column {number + 1}" for number in range(len(header), len(sheets[name][at])))]
     columns: list[Column] = []
     for position, key in enumerate(layout.keys(header)):
         cells, is_label = [row[position] for row in rows], layout.holds_labels(key)
@@ -113,7 +115,7 @@ def _read_workbook(path: Path, layout: Layout) -> Table:
             columns.append(np.array([np.nan if cell == "" else cell for cell in cells], dtype=float))
         else:
             columns.append(Coded.of(_text(cell, is_label) for cell in cells))
-    return Table(f"{path}, sheet {quoted(name)}", layout, header, columns, first_row=at + 2)
+    return Table(f"{path}, sheet {quoted(name)}", layout, header, columns, first_row=at + own + 1)
 
 
 def _require_modest_sheets(archive: zipfile.ZipFile, path: Path) -> None:

@@ -8,10 +8,11 @@ exponentially, and rounding then loses their differences at the top. The constru
 import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints, Mask, largest
+from optdeceive.core.certificate import LARGEST
 from optdeceive.core.problem import Status
 from optdeceive.core.records import Lists, Records
 from optdeceive.preference.choices import Choices, Groups
-from optdeceive.preference.evidence import LARGEST, Evidence, Finding, computed_where
+from optdeceive.preference.evidence import Evidence, Finding, computed_where
 from optdeceive.preference.kernels.envelope import descend, raise_levels, tightest
 from optdeceive.preference.search import Certificate, Search
 

@@ -7,11 +7,11 @@ from itertools import chain
 import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints
+from optdeceive.core.certificate import LARGEST
 from optdeceive.core.errors import listed, quoted
 from optdeceive.core.labels import Coded
 from optdeceive.core.threads import in_threads, limited_to
 from optdeceive.preference.choices import Choices
-from optdeceive.preference.evidence import LARGEST
 from optdeceive.preference.programs import PairProgram, afriat_program, margin_program
 from optdeceive.preference.search import Certificate, Search
 from optdeceive.program.program import Solution

@@ -21,6 +21,7 @@ from optdeceive.core.sampling import fresh_seed
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.spec import Count, Number, Spec
 from optdeceive.preference import detect_report
+from optdeceive.preference.choices import Choices
 from optdeceive.preference.detection import Detector
 from optdeceive.preference.observed import Observed
 
@@ -50,14 +51,14 @@ class Noise(Spec):
         None, description="Between goods."
     )
 
-    def root(self, goods: int) -> Floats:
+    def root(self, goods: int, name: str = "noise") -> Floats:
         """A matrix that turns standard normal numbers into this noise."""
         if self.std is not None:
             if len(self.std) not in (1, goods):
                 cause = f"there are {len(self.std)} deviations for {goods} goods"
-                raise InputError(cause, "Give one, or one for each.", key=("noise", "std"))
+                raise InputError(cause, "Give one, or one for each.", key=(name, "std"))
             return np.eye(goods) * self.std
-        key, rows = ("noise", "covariance"), self.covariance or []
+        key, rows = (name, "covariance"), self.covariance or []
         if [len(row) for row in rows] != [goods] * goods:
             raise InputError(
                 f"this is not a {goods} by {goods} matrix", "Give a row and a column for each good.", key=key
@@ -70,6 +71,22 @@ class Noise(Spec):
         return scales[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
 
 
+Significance = Annotated[Number, Field(ge=1e-5, lt=1, description="The chance of a false rejection, at most.")]
+Samples = Annotated[Count, Field(ge=1, le=limits.DRAWS)] | None
+
+
+def detector_for(choices: Choices, noise: Noise, significance: float, samples: int | None, trials: int | None) -> Detector:
+    """With the default numbers of draws, where none are given."""
+    samples = samples or max(9_999, round(50 / significance) - 1)
+    affordable = min(int(TRIAL_PAIRS / (choices.sizes**2).sum()), 1000)
+    trials = (affordable if affordable >= 10 else 0) if trials is None else trials
+    detector = Detector(choices, noise.root(len(choices.goods)), significance, samples, trials)
+    if detector.rank < 1:
+        remedy = f"Give at least {math.ceil(1 / significance)}."
+        raise InputError("so few samples can never reject at this significance", remedy, key=("samples",))
+    return detector
+
+
 class Detect(Observed):
     """A test for a utility maximiser whose choices are seen through noise."""
 
@@ -78,29 +95,19 @@ class Detect(Observed):
     shorthands: ClassVar = {"std": "noise.std", "covariance": "noise.covariance"}
 
     noise: Noise = Field(description="The law of the noise on the quantities.")
-    significance: Annotated[Number, Field(ge=1e-5, lt=1)] = Field(
-        0.05, description="The chance of a false rejection, at most."
-    )
-    samples: Annotated[Count, Field(ge=1, le=limits.DRAWS)] | None = Field(
-        None, description="Draws of the noise for the threshold."
-    )
+    significance: Significance = 0.05
+    samples: Samples = Field(None, description="Draws of the noise for the threshold.")
     trials: Annotated[Count, Field(ge=0, le=limits.DRAWS)] | None = Field(
         None, description="Simulated choosers for size and for power."
     )
 
     def __init__(self, data: Any = None, **fields: Any) -> None:
         super().__init__(data, **fields)
-        if self.detector.rank < 1:
-            remedy = f"Give at least {math.ceil(1 / self.significance)}."
-            raise InputError("so few samples can never reject at this significance", remedy, key=("samples",))
+        _ = self.detector  # making it validates the noise and the samples
 
     @cached_property
     def detector(self) -> Detector:
-        choices = self.choices
-        samples = self.samples or max(9_999, round(50 / self.significance) - 1)
-        affordable = min(int(TRIAL_PAIRS / (choices.sizes**2).sum()), 1000)
-        trials = (affordable if affordable >= 10 else 0) if self.trials is None else self.trials
-        return Detector(choices, self.noise.root(len(choices.goods)), self.significance, samples, trials)
+        return detector_for(self.choices, self.noise, self.significance, self.samples, self.trials)
 
     @property
     def methods(self) -> tuple[str, ...]:

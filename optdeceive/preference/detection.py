@@ -95,10 +95,10 @@ class Detector:
         mix = np.divide(shares, prices, out=choices.reduce(np.add, bundles)[owners], where=priced)
         return self._with(prices, mix * (spend / cost_of(prices, mix))[:, None], spend)
 
-    def rejections(self, thresholds: Floats, rational: bool, settings: Settings) -> Ints:
-        """Of maximisers, or of uniformly random choosers, seen through the noise."""
+    def rejections(self, thresholds: Floats, rational: bool, settings: Settings, of: Choices | None = None) -> Ints:
+        """Of maximisers (or `of` other choices), or of uniformly random choosers, seen through the noise."""
         choices, goods, name = self.choices, len(self.root), "size" if rational else "power"
-        groups, counts = replace(choices.by_budget, choices=self.maximisers), np.zeros(len(choices), dtype=int)
+        groups, counts = replace(choices.by_budget, choices=of or self.maximisers), np.zeros(len(choices), dtype=int)
         for subjects in self._batches(len(choices)):
             size = int(choices.sizes[subjects[0]])
             for span, random in self._blocks(self.trials, settings.seed or 0, 1 + rational, size):

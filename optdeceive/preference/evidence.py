@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints, Mask, offsets
+from optdeceive.core.certificate import Reader
 from optdeceive.core.errors import CheckFailed, quoted
 from optdeceive.core.problem import Status
 from optdeceive.core.records import Lists
 from optdeceive.preference.choices import Choices, Groups, snapped
 from optdeceive.preference.kernels.checking import least_onwards
 
-LARGEST = 1e200  # keeps the arithmetic of the checks finite
 STATUSES = list(Status)
 COMPUTED = STATUSES.index(Status.COMPUTED)
 
@@ -112,34 +112,12 @@ class Ranking:
         return np.minimum(self.upwards, self.sideways(self.subjects))
 
 
-class Evidence:
+class Evidence(Reader):
     """A certificate, read against the data."""
 
     def __init__(self, choices: Choices, certificate: Mapping[str, Any]) -> None:
-        self.choices, self.certificate = choices, certificate
-
-    def numbers(self, name: str, count: int | None) -> Any:
-        try:
-            values = np.asarray(self.certificate[name])
-        except (KeyError, ValueError):
-            raise CheckFailed(f"the certificate lacks {name}") from None
-        if (
-            values.ndim != 1
-            or values.dtype.kind not in "if"
-            or count not in (None, len(values))
-            or not (np.abs(values) <= LARGEST).all()
-        ):
-            raise CheckFailed(f"{name} is not a list of finite numbers, of the right length")
-        return values
-
-    def floats(self, name: str, count: int | None) -> Floats:
-        return np.array(self.numbers(name, count), dtype=float)
-
-    def indices(self, name: str, count: int | None, below: Any) -> Ints:
-        values = self.numbers(name, count)
-        if len(values) and (values.dtype.kind != "i" or not ((values >= 0) & (values < below)).all()):
-            raise CheckFailed(f"{name} holds a number that is out of range")
-        return values.astype(np.int64)
+        super().__init__(certificate)
+        self.choices = choices
 
     def ranking(self, name: str, subjects: Mask) -> Ranking:
         choices = self.choices

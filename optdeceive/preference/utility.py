@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from optdeceive.core.arrays import Floats, Mask
-from optdeceive.core.errors import CheckFailed, InputError, NoAnswer, listed, quoted
+from optdeceive.core.errors import InputError, NoAnswer, listed, quoted
 from optdeceive.core.labels import Coded, Labels
 from optdeceive.core.settings import UNLIMITED
 from optdeceive.preference.choices import Choices
+from optdeceive.preference.demand import ACCURACY, best_shares
 from optdeceive.preference.kernels.ratios import TIE, WEAK
 
-ACCURACY = 1e-9
 CELLS = 2**22  # of bundles × observations at a time
 
 
@@ -67,16 +67,21 @@ class RecoveredUtility:
         if not all(isinstance(number, Real) and 0 < float(number) < np.inf for number in numbers):
             raise InputError("a price or the expenditure is not a positive number", "Give one budget, no good free.")
         most = expenditure / prices  # the unknowns are budget shares, which are free of units
-        gaps, slopes = budgets.prices * most / budgets.spend[:, None] - 1, self.multipliers * budgets.spend
-        shares, best = _maximin(self.levels, slopes, gaps)
-        # The utility has flat pieces. Among equally good bundles, one that was really chosen is the better guess.
+        bundle, gaps = self.choose(most[None])[0], budgets.prices * most / budgets.spend[:, None] - 1
         affordable = budgets.quantities @ (1 / most) <= WEAK
-        seen = np.flatnonzero(affordable & (self.levels + ACCURACY * slopes >= best))
-        bundle = budgets.quantities[seen[np.argmax(self.levels[seen])]].copy() if len(seen) else shares * most
         worse = gaps[self._revealed_worse(affordable)]
         ends = [[_most(sign * share, worse) for share in np.eye(len(most))] for sign in (-1, 1)]
         lower, upper = np.clip(np.negative(ends[0]), 0, 1) * most, np.clip(ends[1], 0, 1) * most
         return Demand(bundle, np.minimum(lower, bundle) + 0.0, np.maximum(upper, bundle))
+
+    def choose(self, most: Floats) -> Floats:
+        """The best bundle on each of many linear budgets, given by the most that they buy of each good."""
+        budgets, slopes = self.choices.budgets, self.multipliers * self.choices.budgets.spend
+        shares, best = best_shares(self.levels, slopes, most[..., None] * (budgets.prices.T / budgets.spend) - 1)
+        # The utility has flat pieces. Among equally good bundles, one that was really chosen is the better guess.
+        seen = ((1 / most) @ budgets.quantities.T <= WEAK) & (self.levels + ACCURACY * slopes >= best[:, None])
+        chosen = budgets.quantities[np.where(seen, self.levels, -np.inf).argmax(axis=1)]
+        return np.where(seen.any(axis=1)[:, None], chosen, shares * most)
 
     def _revealed_worse(self, affordable: Mask) -> Mask:
         """The observations that a new choice is revealed preferred to. At their prices, it cannot cost less."""
@@ -99,43 +104,22 @@ def excess_costs(choices: Choices, bundles: Floats) -> Floats:
     )
 
 
-def _over_shares(gain: Floats, rows: Floats, lifted: bool) -> tuple[Floats, Floats]:
-    """Maximise gain · z (+ v) over shares z with rows @ z ≥ 0 (or v, if lifted). Return z, and the rows' weights."""
+def _most(gain: Floats, rows: Floats) -> float:
+    """The most of gain · z over shares with rows @ z ≥ 0. It comes from the dual, so is always a bound."""
     from optdeceive.program.program import Program
     from optdeceive.program.solvers import find_solver
 
     def numbered(count: int) -> Labels:
         return Labels({"number": Coded([""], np.zeros(count, dtype=int))})
 
+    if not len(rows):
+        return float(gain.max())
     program = Program()
     shares = program.variables("share", numbered(len(gain)), lower=0)
-    value = program.variables("value", None, *(() if lifted else (0, 0)))
-    program.rows("observed", numbered(len(rows)), {shares: rows, value: -np.ones(len(rows))}, lower=0)
+    program.rows("observed", numbered(len(rows)), {shares: rows + TIE}, lower=0)
     program.rows("whole", None, {shares: np.ones(len(gain))}, equal=1)
-    program.maximize({shares: gain, value: np.ones(1)})
+    program.maximize({shares: gain})
     solution = find_solver("highs").solve(program, UNLIMITED)
-    if solution.status != "solved" or solution.values is None or solution.duals is None:
+    if solution.status != "solved" or solution.duals is None:
         raise NoAnswer("failed", f"HiGHS ended with {quoted(solution.report)} on an LP for the demand.")
-    return np.maximum(solution.values[shares.span], 0), np.maximum(-solution.duals[:-1], 0)
-
-
-def _maximin(levels: Floats, slopes: Floats, gaps: Floats) -> tuple[Floats, float]:
-    """The shares z with the greatest least level + slope · (gaps @ z), and an upper bound on that value.
-
-    Slopes can span many powers of ten, so each LP asks only how nearly the bound is reached, in units of ratios. Its
-    dual lowers the bound, which is Newton's method.
-    """
-    bound = float((levels + slopes * gaps.max(axis=1)).min())
-    for _ in range(200):
-        rows = gaps - ((bound - levels) / slopes)[:, None]
-        near = rows.min(axis=1) <= ACCURACY * (1 + np.abs(gaps).max(axis=1))  # the others hold at any shares
-        shares, weights = _over_shares(np.zeros(gaps.shape[1]), rows[near], True)
-        if ((rows @ shares) >= -ACCURACY * (1 + np.abs(gaps) @ shares)).all():
-            return shares / shares.sum(), bound
-        bound = ((weights @ gaps[near]).max() + weights @ (levels / slopes)[near]) / (weights @ (1 / slopes[near]))
-    raise CheckFailed("the demand is not proved to maximise the utility")
-
-
-def _most(gain: Floats, rows: Floats) -> float:
-    """The most of gain · z with rows @ z ≥ 0. It comes from the dual, and so is a bound whatever the solver did."""
-    return float((gain + _over_shares(gain, rows + TIE, False)[1] @ rows).max()) if len(rows) else float(gain.max())
+    return float((gain + np.maximum(-solution.duals[:-1], 0) @ rows).max())

@@ -12,7 +12,7 @@ from optdeceive.program.program import Program
 
 def cbf_lines(program: Program) -> Iterator[str]:
     linear, entropy = program.matrices(), program.entropy
-    count, extra = len(linear.cost), len(entropy.top) if entropy else 0
+    count, extra = len(linear.cost), len(entropy.top) if entropy else int(bool(program.squares))
     unit = sparse.eye_array(count + extra, format="csr")
     matrix = sparse.vstack([linear.matrix @ unit[:count], unit[:count]], format="csr")
     lower, upper = np.r_[linear.row_lower, linear.lower], np.r_[linear.row_upper, linear.upper]
@@ -31,9 +31,15 @@ def cbf_lines(program: Program) -> Iterator[str]:
         blocks.append(sparse.vstack([bottom, unit[entropy.top], unit[count:]], format="csr")[triples])
         constants.append(np.tile([float(entropy.bottom is None), 0.0, 0.0], extra))
         cones += ["EXP 3"] * extra
+    if program.squares:
+        # (p, q, y) in QR means 2 p q ≥ y · y, so the extra variable t is at most −y · y.
+        roots = program.squares.over(count + 1)
+        blocks += [-unit[count:], sparse.csr_array((1, count + 1)), roots]
+        constants.append(np.r_[0, 0.5, np.zeros(roots.shape[0])])
+        cones.append(f"QR {roots.shape[0] + 2}")
     whole = sparse.vstack(blocks, format="coo")
 
-    yield "# The format has no names, so these comments give them. Any further variables are entropy terms."
+    yield "# The format has no names, so these comments give them. Any further variables are convex terms."
     yield from (f"# {column} {name}" for column, name in enumerate(names(program.variable_blocks.values())))
     yield f"\nVER\n3\n\nOBJSENSE\n{'MAX' if program.sense > 0 else 'MIN'}"
     yield f"\nVAR\n{count + extra} 1\nF {count + extra}"

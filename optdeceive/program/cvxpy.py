@@ -61,6 +61,8 @@ def _translate(program: Program) -> tuple[CvxpyModel, list[Side]]:
         terms = -cp.entr(x[entropy.top]) if entropy.bottom is None else cp.rel_entr(x[entropy.top], x[entropy.bottom])
         objective -= program.sense * cp.sum(terms)
         lower[entropy.top[lower[entropy.top] == 0]] = -np.inf  # the cone implies it, and stating it twice is degenerate
+    if program.squares:
+        objective -= program.sense * cp.sum_squares(program.squares.over(len(lower)) @ x)
     rows = _sides(x, linear.matrix, linear.row_lower, linear.row_upper)
     bounds = _sides(x, eye_array(len(lower), format="csr"), lower, linear.upper)
     return CvxpyModel(variables, [side.constraint for side in rows + bounds], objective), rows

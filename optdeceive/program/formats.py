@@ -6,9 +6,9 @@ from pathlib import Path
 
 from optdeceive.core.errors import InputError
 from optdeceive.io.files import PathLike, Writer, write_atomically
-from optdeceive.program.program import CONIC, LINEAR, SMOOTH, Program
+from optdeceive.program.program import CONIC, QUADRATIC, SMOOTH, Program
 
-FORMATS = {".mps": LINEAR, ".lp": LINEAR, ".cbf": CONIC, ".nl": SMOOTH}
+FORMATS = {".mps": QUADRATIC, ".lp": QUADRATIC, ".cbf": CONIC, ".nl": SMOOTH}
 
 
 def require_format(path: Path) -> str:

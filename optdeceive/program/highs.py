@@ -8,12 +8,13 @@ from typing import Any
 
 import highspy
 import numpy as np
+from scipy import sparse
 
 from optdeceive.core.errors import InputError, OptdeceiveError, quoted
 from optdeceive.core.settings import Settings
 from optdeceive.core.threads import abandoned
 from optdeceive.program.names import names
-from optdeceive.program.program import LINEAR, Program, Solution
+from optdeceive.program.program import QUADRATIC, Program, Solution
 from optdeceive.program.scaling import scale
 
 DEVEX = {"simplex_dual_edge_weight_strategy": 1}
@@ -44,7 +45,7 @@ def set_options(highs: Any, options: Mapping[str, Any]) -> None:
 
 
 def _load(program: Program, named: bool) -> Any:
-    program.require_only(LINEAR, "HiGHS", "Use a linear method, or a conic or NLP solver.")
+    program.require_only(QUADRATIC, "HiGHS", "Use a linear method, or a conic or NLP solver.")
     linear, model, highs = program.matrices(), highspy.HighsLp(), quiet()
     model.num_row_, model.num_col_ = linear.matrix.shape
     model.sense_ = highspy.ObjSense.kMaximize if program.sense > 0 else highspy.ObjSense.kMinimize
@@ -55,6 +56,10 @@ def _load(program: Program, named: bool) -> Any:
     if named:
         model.col_names_, model.row_names_ = names(program.variable_blocks.values()), names(program.row_blocks.values())
     require_ok(highs.passModel(model), "load the program")
+    if program.squares:
+        half = sparse.tril(-program.sense * program.squares.hessian(model.num_col_), format="csc")
+        entries = half.nnz, highspy.HessianFormat.kTriangular, half.indptr, half.indices, half.data
+        require_ok(highs.passHessian(model.num_col_, *entries), "load the squares")
     return highs
 
 

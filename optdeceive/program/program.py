@@ -18,10 +18,11 @@ from optdeceive.io.files import PathLike
 if TYPE_CHECKING:
     from optdeceive.program.cvxpy import CvxpyModel
 
-Term: TypeAlias = Literal["relative entropy", "products"]
+Term: TypeAlias = Literal["squares", "relative entropy", "products", "formulas"]
 LINEAR: frozenset[Term] = frozenset()
-CONIC: frozenset[Term] = frozenset({"relative entropy"})
-SMOOTH: frozenset[Term] = frozenset({"relative entropy", "products"})
+QUADRATIC: frozenset[Term] = frozenset({"squares"})
+CONIC: frozenset[Term] = QUADRATIC | {"relative entropy"}
+SMOOTH: frozenset[Term] = CONIC | {"products", "formulas"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,27 @@ class RelativeEntropy:
 
 
 @dataclass(frozen=True, eq=False)
+class Squares:
+    """The sum of the squares of matrix @ variables."""
+
+    variables: Variables
+    matrix: Sparse
+
+    def over(self, count: int) -> Sparse:
+        """The matrix, with a column for each of the program's variables."""
+        matrix = sparse.csr_array(self.matrix)
+        columns = matrix.indices + self.variables.span.start
+        return sparse.csr_array((matrix.data, columns, matrix.indptr), (matrix.shape[0], count))
+
+    def hessian(self, count: int) -> Sparse:
+        matrix = self.over(count)
+        return 2 * (matrix.T @ matrix)
+
+
+Convex: TypeAlias = RelativeEntropy | Squares
+
+
+@dataclass(frozen=True, eq=False)
 class Matrices:
     """The linear part as plain arrays: row_lower ≤ matrix @ x ≤ row_upper and lower ≤ x ≤ upper."""
 
@@ -102,9 +124,24 @@ def _join(parts: list[Floats]) -> Floats:
     return np.concatenate([np.empty(0), *parts])
 
 
+def _assembled(rows: list[Rows], width: int) -> Sparse:
+    """From the entries themselves: on small programs, stacking the blocks would take longer than solving."""
+    none = np.empty(0, dtype=np.int32)
+    entries = [(np.empty(0), none, none)]
+    for block in rows:
+        numbers = np.arange(block.span.start, block.span.stop, dtype=np.int32)
+        for variables, matrix in block.terms.items():
+            entries.append((matrix.data, numbers.repeat(np.diff(matrix.indptr)), matrix.indices + variables.span.start))
+    values, *places = map(np.concatenate, zip(*entries, strict=True))
+    return sparse.csr_array((values, tuple(places)), (sum(map(len, rows)), width))
+
+
 @dataclass(eq=False)
 class Program:
-    """Maximise gain · x − entropy (`sense` 1), or minimise cost · x + entropy (`sense` −1), subject to the rows."""
+    """Maximise gain · x − a convex term (`sense` 1), or minimise cost · x + one (`sense` −1), subject to the rows.
+
+    `formulas` adds, to the Pyomo block that holds the variables, any constraints that fit no typed term.
+    """
 
     variable_blocks: dict[str, Variables] = field(default_factory=dict)
     row_blocks: dict[str, Rows] = field(default_factory=dict)
@@ -113,6 +150,8 @@ class Program:
     sense: int = -1
     linear: Mapping[Variables, Floats] = field(default_factory=dict)
     entropy: RelativeEntropy | None = None
+    squares: Squares | None = None
+    formulas: Callable[[Any], None] | None = None
     judge: Callable[[Floats], Result] | None = None
 
     def variables(
@@ -151,11 +190,13 @@ class Program:
     def products(self, name: str, labels: Labels, result: Ints, left: Ints, right: Ints) -> None:
         self.product_blocks.append(Products(name, labels, result, left, right))
 
-    def maximize(self, gain: Mapping[Variables, Floats] | None = None, less: RelativeEntropy | None = None) -> None:
-        self.sense, self.linear, self.entropy = 1, gain or {}, less
+    def maximize(self, gain: Mapping[Variables, Floats] | None = None, less: Convex | None = None) -> None:
+        self.minimize(gain, less)
+        self.sense = 1
 
-    def minimize(self, cost: Mapping[Variables, Floats] | None = None, plus: RelativeEntropy | None = None) -> None:
-        self.sense, self.linear, self.entropy = -1, cost or {}, plus
+    def minimize(self, cost: Mapping[Variables, Floats] | None = None, plus: Convex | None = None) -> None:
+        self.sense, self.linear = -1, cost or {}
+        self.entropy, self.squares = (None, plus) if isinstance(plus, Squares) else (plus, None)
 
     @staticmethod
     def _block(name: str, labels: Labels | None, others: Mapping[str, Block], *bounds: ArrayLike) -> Block:
@@ -169,7 +210,8 @@ class Program:
     @property
     def terms(self) -> set[Term]:
         """The sorts of nonlinear term in the program."""
-        present: dict[Term, Any] = {"relative entropy": self.entropy, "products": self.product_blocks}
+        present: dict[Term, Any] = {"squares": self.squares, "relative entropy": self.entropy}
+        present |= {"products": self.product_blocks, "formulas": self.formulas}
         return {term for term, parts in present.items() if parts}
 
     def with_rows(self, keys: Mapping[str, Ints]) -> "Program":
@@ -191,10 +233,9 @@ class Program:
         columns, rows = list(self.variable_blocks.values()), list(self.row_blocks.values())
         cost = _join([self.linear.get(block, np.zeros(len(block))) for block in columns])
         _require_finite(cost, "the objective")
-        grid = [[row.terms.get(block, sparse.csr_array((len(row), len(block)))) for block in columns] for row in rows]
         return Matrices(
             cost=cost,
-            matrix=sparse.block_array(grid, format="csr") if rows else sparse.csr_array((0, len(cost))),
+            matrix=_assembled(rows, len(cost)),
             row_lower=_join([block.lower for block in rows]),
             row_upper=_join([block.upper for block in rows]),
             lower=_join([block.lower for block in columns]),
@@ -261,3 +302,4 @@ class Solution:
     duals: Floats | None = None
     basis: Any = None  # for a warm start
     lazy_keys: Mapping[str, Ints] = field(default_factory=dict)  # the lazy rows in use, whose duals come last
+    bound: float | None = None  # on the objective, from branch and bound

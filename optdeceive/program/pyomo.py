@@ -87,6 +87,13 @@ def to_pyomo(program: Program, block: Any = None) -> Any:
         bottoms = [1] * len(tops) if entropy.bottom is None else [x[j] + TINY for j in entropy.bottom]
         terms = (top * pyo.log((top + TINY) / bottom) for top, bottom in zip(tops, bottoms, strict=True))
         objective = objective - program.sense * pyo.quicksum(terms)
+    if program.squares:
+        roots = program.squares.over(len(x))
+        spans = pairwise(roots.indptr.tolist())
+        sums = (weighted(roots.data[begin:end].tolist(), roots.indices[begin:end].tolist()) for begin, end in spans)
+        objective = objective - program.sense * pyo.quicksum(total**2 for total in sums)
+    if program.formulas:
+        program.formulas(block)
     block.objective = pyo.Expression(expr=objective)
     return block
 
@@ -103,7 +110,7 @@ def write_nl(program: Program) -> dict[str, str]:
 
     def listing(parts: list[Any], members: list[Any]) -> str:
         known = dict(zip(map(id, _members(model, parts)), names(parts), strict=True))
-        return "".join(f"{known[id(member)]}\n" for member in members)
+        return "".join(f"{known.get(id(member)) or member.name}\n" for member in members)
 
     return {
         ".col": listing([*program.variable_blocks.values()], written.variables),

@@ -29,6 +29,11 @@ def row_scales(matrix: Sparse, normalise: bool) -> Floats:
     return _power_of_two(np.maximum(usual, lifted))
 
 
+def _rows_times(matrix: Sparse, factors: Floats) -> Sparse:
+    values = matrix.data * factors.repeat(np.diff(matrix.indptr))
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
 @dataclass(frozen=True)
 class Scaled:
     """A program in better units, and the way back."""
@@ -39,19 +44,19 @@ class Scaled:
 
     def restore(self, solution: Solution) -> Solution:
         duals = None if solution.duals is None else solution.duals * self.rows / self.objective
-        return replace(solution, duals=duals)
+        return replace(solution, duals=duals, bound=None if solution.bound is None else solution.bound / self.objective)
 
 
 def scale(program: Program, normalise: bool) -> Scaled:
     linear = program.matrices()
     rows, objective = row_scales(linear.matrix, normalise), 1.0
-    if normalise and not program.entropy and linear.cost.any():
+    if normalise and not (program.entropy or program.squares) and linear.cost.any():
         typical = np.median(np.abs(linear.cost[linear.cost != 0]))  # one huge penalty must not drown the rest
         objective = float(_power_of_two(1 / np.maximum(typical, largest(linear.cost) / LARGEST_LIFTED)))
     blocks = {}
     for name, block in program.row_blocks.items():
         factors = rows[block.span]
-        terms = {variables: sparse.diags_array(factors) @ matrix for variables, matrix in block.terms.items()}
+        terms = {variables: _rows_times(matrix, factors) for variables, matrix in block.terms.items()}
         blocks[name] = replace(block, terms=terms, lower=block.lower * factors, upper=block.upper * factors)
     costs = {variables: cost * objective for variables, cost in program.linear.items()}
     return Scaled(replace(program, row_blocks=blocks, linear=costs), rows, objective)

@@ -4,12 +4,13 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 from optdeceive.core.errors import InputError, quoted, suggestion
 from optdeceive.core.settings import Settings
 from optdeceive.program.lazy import solve_lazily
-from optdeceive.program.program import CONIC, LINEAR, SMOOTH, Program, Solution, Term
+from optdeceive.program.program import CONIC, LINEAR, QUADRATIC, SMOOTH, Program, Solution, Term
 from optdeceive.program.scaling import scale
 
 SolveFunction: TypeAlias = Callable[[Program, Settings, Solution | None], Solution]
@@ -44,6 +45,17 @@ def _highs(program: Program, settings: Settings, warm: Solution | None) -> Solut
     return import_module("optdeceive.program.highs").solve(program, settings, warm)
 
 
+def _clarabel(program: Program, settings: Settings, warm: Solution | None) -> Solution:
+    """Quadratic programs come in sequences of small ones, on which cvxpy would take most of the time."""
+    if program.squares:
+        return import_module("optdeceive.program.clarabel").solve(program, settings)
+    return _through("cvxpy", "clarabel")(program, settings, warm)
+
+
+def _scip(program: Program, settings: Settings, warm: Solution | None) -> Solution:
+    return import_module("optdeceive.program.scip").solve(program, settings)
+
+
 def _through(interface: str, name: str) -> SolveFunction:
     """A solver behind cvxpy or Pyomo, which is imported only when it is called."""
 
@@ -59,17 +71,19 @@ def _through(interface: str, name: str) -> SolveFunction:
 _HIGHS = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
 _CLARABEL = {"tol_feas": 1e-10, "tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "max_step_fraction": 0.8, "max_iter": 500}
 _SCS = {"eps_abs": 1e-9, "eps_rel": 1e-9}
+_SCIP = {"numerics/feastol": 1e-7, "limits/gap": 2e-7, "limits/absgap": 2e-7}
 _IPOPT = {"tol": 1e-10, "bound_relax_factor": 0, "print_level": 0}  # relaxed bounds would take logarithms below zero
 
 SOLVERS = {
     solver.name: solver
     for solver in (
-        Solver("highs", _highs, LINEAR, _HIGHS),
-        Solver("clarabel", _through("cvxpy", "clarabel"), CONIC, _CLARABEL),
+        Solver("highs", _highs, QUADRATIC, _HIGHS),
+        Solver("clarabel", _clarabel, CONIC, _CLARABEL),
         Solver("scs", _through("cvxpy", "scs"), CONIC, _SCS),
-        Solver("pyomo:highs", _through("pyomo", "highs"), LINEAR, _HIGHS),
+        Solver("pyomo:highs", _through("pyomo", "highs"), QUADRATIC, _HIGHS),
         Solver("pyomo:pounce", _through("pyomo", "pounce"), SMOOTH, _IPOPT),
         Solver("pyomo:ipopt", _through("pyomo", "ipopt"), SMOOTH, _IPOPT),
+        Solver("scip", _scip, SMOOTH - {"relative entropy"}, _SCIP),
     )
 }
 ALIASES = {
@@ -82,14 +96,20 @@ ALIASES = {
 
 
 def installed_solvers() -> list[str]:
-    return [name for name in SOLVERS if name != "pyomo:ipopt" or shutil.which("ipopt")]
+    return [name for name in SOLVERS if _installed(name)]
+
+
+def _installed(name: str) -> bool:
+    return bool(shutil.which("ipopt") if name == "pyomo:ipopt" else name != "scip" or find_spec("pyscipopt"))
 
 
 def find_solver(given: str) -> Solver:
     """A solver of the table, or any other that cvxpy or Pyomo has. Without Ipopt on PATH, pounce stands in for it."""
     full = ALIASES.get(given.lower(), given.lower())
+    if full == "scip" and not _installed(full):
+        raise InputError("SCIP is not installed", "Install it with `pip install 'optdeceive[scip]'`.")
     if full in SOLVERS:
-        return SOLVERS[full if full in installed_solvers() else "pyomo:pounce"]
+        return SOLVERS[full if _installed(full) else "pyomo:pounce"]
     interface, _, name = full.partition(":")
     if interface == "cvxpy" and name.upper() in import_module("cvxpy").installed_solvers():
         return Solver(full, _through(interface, name), CONIC)

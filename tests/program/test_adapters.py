@@ -13,11 +13,11 @@ from benchmarks.families import grid
 from optdeceive.core.labels import Coded, Labels
 from optdeceive.core.settings import Settings
 from optdeceive.program import highs, solvers
-from optdeceive.program.program import RelativeEntropy
+from optdeceive.program.program import RelativeEntropy, Squares
 from optdeceive.program.solvers import find_solver
 from tests.oracle import random_mdp
 
-ALL = [*od.installed_solvers(), "cvxpy:highs"]
+ALL = [*(name for name in od.installed_solvers() if name != "scip"), "cvxpy:highs"]  # those that give duals
 
 
 def named(*names):
@@ -170,3 +170,41 @@ def test_a_registered_solver_keeps_its_options(monkeypatch):
     monkeypatch.setattr(solvers, "SOLVERS", dict(solvers.SOLVERS))
     od.register_solver("Hasty", "clarabel", {"max_iter": 1})
     assert "hasty" in od.installed_solvers() and solve(diet(), "hasty").status == "limit"
+
+
+def nearest_point(sense=1):
+    """The point with x + y + z = 3 and z ≥ 1.5 that is nearest to (2, 1, 0) is (1.25, 0.25, 1.5)."""
+    program = od.Program()
+    program.variables("unused", None, lower=2, upper=2)
+    x = program.variables("x", named("x", "y", "z"), lower=0)
+    program.rows("whole", None, {x: np.ones(3)}, equal=3)
+    program.rows("least", None, {x: np.array([0, 0, 1.0])}, lower=1.5)
+    turned = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+    (program.maximize if sense > 0 else program.minimize)({x: sense * np.array([4.0, 2, 0])}, Squares(x, turned))
+    return program
+
+
+@pytest.mark.parametrize("solver", [*ALL, "scip"])
+@pytest.mark.parametrize("sense", [1, -1])
+def test_squares(solver, sense):
+    solution = solve(nearest_point(sense), solver)
+    assert (solution.status, solution.values[1:]) == ("solved", approx([1.25, 0.25, 1.5], abs=1e-3))
+    if solver == "scip":
+        assert solution.bound == approx(sense * 1.625, abs=1e-5)
+    else:
+        assert solution.duals == approx(sense * np.array([1.5, -4.5]), abs=1e-5)
+
+
+@pytest.mark.parametrize("suffix", ["mps", "lp"])
+def test_squares_in_files(suffix, tmp_path):
+    nearest_point().write(path := tmp_path / f"a.{suffix}")
+    model = highs.quiet()
+    model.readModel(str(path))
+    model.run()
+    assert model.getObjectiveValue() == approx(1.625, abs=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["clarabel", "scip"])
+def test_an_unknown_option_is_named(solver):
+    with pytest.raises(od.InputError, match="refuses the option no_such=1"):
+        solve(nearest_point(), solver, options={"no_such": 1})

@@ -1,0 +1,85 @@
+"""The check of a mask, from the responses and the certificate alone."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from optdeceive.core.certificate import Reader
+from optdeceive.core.errors import CheckFailed
+from optdeceive.core.problem import GAP_TOLERANCE, Candidate, Status, Verdict
+from optdeceive.core.result import Result
+from optdeceive.core.sampling import chance_interval, disagree, fresh_seed
+from optdeceive.core.settings import UNLIMITED
+from optdeceive.masking.agent import Point
+from optdeceive.masking.audit import retest_audit
+from optdeceive.masking.bound import check_bound
+from optdeceive.masking.goal import Attempt, Goal
+from optdeceive.masking.naive import optimality_errors
+
+if TYPE_CHECKING:
+    from optdeceive.masking.problem import Mask
+
+TOLERANCE = 1e-7  # of the margin, in units of the naive slacks: what an outside solver's tolerance may leave
+
+
+def check(mask: "Mask", candidate: Candidate) -> Verdict:
+    goal, reader, point = mask.goal, Reader(candidate.certificate), mask.sent(candidate.solution)
+    naive, margin, cost = goal.agent.naive, point.margins[goal.slack], goal.cost(point)
+    if not margin <= goal.target + TOLERANCE * goal.scale:
+        raise CheckFailed(f"the margin {margin:.10g} is above the target {goal.target:.10g}")
+    figures, intervals, solution = mask.figures(point, reader)
+    if mask.keep_garp and not figures["garp"]:
+        raise CheckFailed("the responses fail GARP")
+    metrics: dict[str, Any] = {"margin": margin, "naive_margin": naive.margins[goal.slack], "target": goal.target}
+    for prefix, seen in (("", point), ("naive_", naive)):
+        metrics |= {f"{prefix}{name}_slack": value for name, value in seen.margins.items()}
+    metrics |= figures | {"traces": int(((point.responses <= 2 * goal.agent.floors) & point.used).any(axis=1).sum())}
+    if mask.failure:
+        metrics |= {"failure_bound": mask.failure.bound(point), "failure_chance": None}
+        if not metrics["failure_bound"] <= (mask.max_failure or 1) * (1 + 1e-9):
+            raise CheckFailed(f"the failure chance is only proved to be at most {metrics['failure_bound']:.4g}")
+        if "failures" in reader:
+            failures = int(reader.indices("failures", 1, mask.draws + 1)[0])
+            metrics["failure_chance"] = failures / mask.draws
+            intervals["failure_chance"] = list(map(float, chance_interval(failures, mask.draws)))
+    checks = {"margin_excess": max(margin - goal.target, 0.0)}
+    checks["budget_excess"] = max(float(point.spent.max() / goal.agent.limit - 1), 0.0)
+    checks["naive_optimality"] = float(optimality_errors(goal.agent, naive.responses).max())
+    bound = check_bound(goal, reader, cost) if cost else 0.0
+    if "solver_bound" in reader:
+        bound = max(bound, min(float(reader.floats("solver_bound", 1)[0]), cost))
+    usual = (naive.responses**2).sum(axis=1) if goal.by_distance else naive.multipliers * goal.agent.limit
+    least_size, status = min(float(usual.mean()), 1.0), Status.FEASIBLE  # small units must not close a gap
+    if "rows" in reader and cost:
+        checks["possible_gain"] = _attempt(goal, point, reader).possible_gain
+        status = Status.LOCAL if checks["possible_gain"] <= GAP_TOLERANCE * cost else status
+    if cost - bound <= GAP_TOLERANCE * max(cost, least_size * bool(bound)):
+        status = Status.OPTIMAL
+    known = bound if goal.agent.built_in or bound or not cost else None
+    return Verdict(status, None, cost, known, metrics, solution, checks, intervals)
+
+
+def _attempt(goal: Goal, point: Point, reader: Reader) -> Attempt:
+    count = len(goal.agent)
+    ranks = reader.indices("ranks", count, count) if "ranks" in reader else None
+    keys = reader.indices("rows", None, count**2 * (1 + (ranks is not None)))
+    weights, prices = reader.floats("row_multipliers", len(keys)), reader.floats("budget_multipliers", count)
+    (k, j), own = np.divmod(keys % count**2, count), keys < count**2
+    real = {"largest": (k != j)[own].all(), "smallest": own.sum() <= 1, "average": not keys[own].any()}[goal.slack]
+    upwards = ranks is None or (ranks[k] < ranks[j])[~own].all()
+    if not (real and upwards and (np.diff(keys) > 0).all() and (weights >= 0).all() and (prices >= 0).all()):
+        raise CheckFailed("a multiplier is negative, or belongs to no row")
+    return Attempt(replace(goal, ranks=ranks), point, True, prices, keys, weights)
+
+
+def retest(mask: "Mask", result: Result) -> list[str]:
+    point, reader = mask.sent(result.solution), Reader(result.certificate)
+    notes = retest_audit(point, reader)
+    if mask.failure and "failures" in reader:
+        fresh, claimed = replace(UNLIMITED, seed=fresh_seed()), reader.numbers("failures", 1)[0]
+        found = mask.failure.count(point, mask.noise_model, mask.draws, mask.keep_garp, mask.max_failure, fresh)
+        if disagree(claimed, mask.draws, found, mask.draws, 2):
+            raise CheckFailed(f"{claimed:,} draws of the noise are said to fail, but of as many fresh ones {found:,} do")
+        notes.append("the failure chance agrees with fresh draws")
+    return notes + ["the bound is solver-reported: it comes from branch and bound"] * ("solver_bound" in reader)

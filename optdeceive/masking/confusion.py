@@ -1,0 +1,76 @@
+"""The chance that an observer who sees noisy responses, and tests the true utility, rejects it.
+
+Its statistic is the most, over t ≠ s, of α_t · (w_t − w_s) − slack[t, s] / λ_t.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from optdeceive.core.arrays import Floats, Ints
+from optdeceive.masking.agent import CELLS, Agent, Point
+from optdeceive.masking.rows import Slacks
+from optdeceive.masking.tuning import draw
+
+ROWS = Slacks(0.0, 0.0)  # slack[t, s] / λ_t
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    agent: Agent
+    root: Floats  # noise = root @ standard normals
+    threshold: float
+    weight: float
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """The deviation of α_t · (w_t − w_s)."""
+        return np.sqrt(2) * np.linalg.norm(self.agent.probes @ self.root, axis=1)
+
+    def draw(self, samples: int, random: np.random.Generator) -> Floats:
+        """Standard normals (samples, probes, goods)."""
+        return random.standard_normal((samples, *self.agent.probes.shape))
+
+    def hurdles(self, sources: Point, sinks: Point) -> Iterator[tuple[Ints, Floats]]:
+        """For some t at a time: what the noise must exceed, for each s."""
+        every = np.arange(len(self.agent))
+        for piece in self.agent.pieces(every):
+            hurdles = self.threshold + ROWS.block(sources, sinks, piece, every)
+            hurdles[np.arange(len(piece)), piece] = np.inf
+            yield piece, hurdles
+
+    def starts(self, count: int, random: np.random.Generator) -> list[Point]:
+        """Near the naive responses the chance is nearly flat. So searches start with one response that is far off,
+        chosen among random ones by its loss, and by the chance of its likeliest row alone."""
+        from scipy.special import ndtr
+
+        agent, naive, merits = self.agent, self.agent.naive, []
+        bundles = agent.spending_all(draw(naive, np.inf, 40, random))
+        for trial in map(agent.at, bundles):
+            lowest = np.concatenate([hurdles.min(axis=1) for _, hurdles in self.hurdles(trial, naive)])
+            chances = ndtr(-lowest / self.spreads)
+            merits.append(np.where(chances > 0.1, self.weight * chances - (naive.levels - trial.levels), -np.inf))
+        chosen, every = np.argmax(merits, axis=0), np.arange(len(agent))[:, None]
+        best = np.argsort(-np.max(merits, axis=0))[:count]
+        return [agent.at(np.where(every == t, bundles[chosen[t]], naive.responses)) for t in best]
+
+    def rejected(self, point: Point, normals: Floats) -> int:
+        """In how many of these draws. By Cauchy-Schwarz, most rows of most draws need no look."""
+        white, hit = self.agent.probes @ self.root, np.zeros(len(normals), dtype=bool)
+        own, radii = np.einsum("nki,ki->kn", normals, white), np.sqrt(np.einsum("nki,nki->nk", normals, normals).max(1))
+        for piece, hurdles in self.hurdles(point, point):
+            leads = own[piece] + (self.spreads[piece, None] / np.sqrt(2)) * radii - hurdles.min(axis=1, keepdims=True)
+            for at in np.argsort(-leads.max(axis=1))[: (leads > 0).any(axis=1).sum()]:
+                draws, t = np.flatnonzero((leads[at] > 0) & ~hit), piece[at]
+                hit[draws] = own[t, draws] > (normals[draws] @ white[t] + hurdles[at]).min(axis=1)
+        return int(hit.sum())
+
+    def count(self, point: Point, samples: int, random: np.random.Generator) -> int:
+        step = max(4 * CELLS // self.agent.probes.size, 1)
+        return sum(self.rejected(point, self.draw(min(step, samples - at), random)) for at in range(0, samples, step))
+
+    def objective(self, point: Point, normals: Floats) -> float:
+        loss = float((self.agent.naive.levels - point.levels).sum())
+        return loss - self.weight * self.rejected(point, normals) / len(normals)

@@ -1,0 +1,153 @@
+"""From a mask's keys to a candidate, or to a program."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from optdeceive.core import compiled
+from optdeceive.core.arrays import Floats, Ints
+from optdeceive.core.errors import CheckFailed, InputError, NoAnswer, OutOfTime
+from optdeceive.core.labels import Labels
+from optdeceive.core.problem import Candidate
+from optdeceive.core.settings import UNLIMITED, Settings
+from optdeceive.core.text import number
+from optdeceive.masking.agent import Point
+from optdeceive.masking.audit import predict
+from optdeceive.masking.bound import ENOUGH, Bounding
+from optdeceive.masking.convex import WIDEST, Model, pair_labels
+from optdeceive.masking.goal import Attempt
+from optdeceive.masking.report import CUT_SHORT
+from optdeceive.masking.search import cheapest_pairs, least_mask, meeting, over_goods, shrunk
+from optdeceive.program.program import LazyRows, Program, Squares
+from optdeceive.program.solvers import find_solver
+
+if TYPE_CHECKING:
+    from optdeceive.masking.problem import Mask
+
+RESTARTS = 4
+SOLVERS = {"nlp": "ipopt", "global": "scip"}
+
+
+def run(mask: "Mask", method: str, settings: Settings) -> Candidate:
+    named = settings.solver or SOLVERS.get(method)
+    solver, goal, certificate = named and find_solver(named).name, mask.goal, dict[str, Any]()
+    if method != "convex":
+        from optdeceive.masking.exact import solve_globally, solve_nlp
+
+        mask.require_exact_model(method)
+    needed, own = goal.agent.naive.margins[goal.slack] > goal.target, replace(settings, solver=None, options={})
+    if method == "nlp" and needed:
+        plain = solve_nlp(goal, settings)
+        bounding = Bounding(plain, settings)
+    elif method == "global" and needed:
+        plain, bounding = _bounded(least_mask(goal, own), own)
+        plain, reported = solve_globally(plain, bounding.value, settings)
+        certificate |= {} if reported is None else {"solver_bound": np.array([reported])}
+    else:
+        plain, bounding = _bounded(least_mask(goal, settings), settings)
+    final = _completed(mask, plain, settings)
+    message = CUT_SHORT if settings.seconds_left <= 0 else None
+    certificate |= bounding.certificate
+    if final.goal.cushion is None:
+        certificate |= {"rows": final.keys, "row_multipliers": final.weights, "budget_multipliers": final.prices}
+        certificate |= {} if final.goal.ranks is None else {"ranks": final.goal.ranks}
+    return _candidate(mask, final.point, certificate, message, replace(settings, solver=solver))
+
+
+def _bounded(attempt: Attempt, settings: Settings) -> tuple[Attempt, Bounding]:
+    """Where the bound leaves a wide gap, it also shows where to look for a cheaper mask."""
+    for _ in range(RESTARTS):
+        bounding = Bounding(attempt, settings)
+        if not 0 < bounding.value < ENOUGH * attempt.cost or settings.seconds_left <= 0:
+            break
+        other = over_goods(attempt.goal, bounding.suggestion, settings)
+        if not other.met or other.cost > 0.99 * attempt.cost:
+            break
+        attempt = other
+    return attempt, bounding
+
+
+def _completed(mask: "Mask", plain: Attempt, settings: Settings) -> Attempt:
+    """With the further constraints, and feasible even if the search was cut short."""
+    final = meeting(plain, mask.keep_garp, settings) if plain.met else shrunk(plain, mask.keep_garp)
+    if mask.failure and mask.max_failure and final.met:
+        final = mask.failure.held_to(mask.max_failure, final, mask.keep_garp, settings)
+    if not final.met:
+        reached = plain.point.margins[mask.slack]
+        cause = "before the time limit" if settings.seconds_left <= 0 else "though some may exist"
+        message = f"No responses with this margin were found, {cause}. The nearest had {number(reached)}"
+        raise NoAnswer("failed", f"{message}, and any margin from 0 up can be met.", {"margin": reached})
+    return final
+
+
+def _candidate(mask: "Mask", point: Point, proof: dict[str, Any], message: str | None, settings: Settings) -> Candidate:
+    settings.report("auditing")
+    proof = proof | predict(point, seed := int(settings.seed or 0))
+    if mask.failure:
+        try:
+            own = replace(settings, solver=None, options={})
+            failures = mask.failure.count(point, mask.noise_model, mask.draws, mask.keep_garp, mask.max_failure, own)
+            proof["failures"] = np.array([failures])
+        except OutOfTime:
+            message = f"{message or ''} The time limit passed before the failure chance was simulated.".strip()
+    return Candidate({"responses": point.responses}, proof, message, settings.solver, compiled.backend(), seed)
+
+
+def outside(mask: "Mask", values: Floats, settings: Settings) -> Candidate:
+    solution = {"responses": mask.agent.tidied(values)}
+    try:
+        return _candidate(mask, mask.sent(solution), {}, None, settings)
+    except CheckFailed:
+        return Candidate(solution, solver=settings.solver)  # the check names the fault
+
+
+def program(mask: "Mask", method: str, at: Any) -> Program:
+    goal = mask.goal
+    try:
+        point = goal.agent.at(goal.agent.naive.responses) if at is None else mask.sent({"responses": at})
+    except CheckFailed as failure:
+        raise InputError(str(failure), "Give a response to each probe.", key=("at",)) from None
+    if method != "convex":
+        from optdeceive.masking.exact import exact_program
+
+        mask.require_exact_model(method)
+        return exact_program(goal, point, method == "global", np.inf)
+    last = None
+    if at is None or mask.keep_garp or mask.max_failure or mask.slack == "smallest":
+        last = _completed(mask, least_mask(goal, UNLIMITED), UNLIMITED)
+        if mask.slack == "smallest" and last.goal.pair is None:
+            last = replace(goal, pair=int(cheapest_pairs(goal)[0])).attempt(last.point)
+    return _in_users_units(last if last and at is None else (last.goal if last else goal).attempt(point))
+
+
+def _in_users_units(attempt: Attempt) -> Program:
+    """The model with all its rows, and with the responses as variables. Its objective estimates the mask's cost."""
+    goal, agent, model, program = attempt.goal, attempt.goal.agent, Model(attempt, 1.0), Program()
+    response = program.variables("response", agent.labels, lower=0)
+    step, gradient = model.steps_in(program, WIDEST)
+    terms = {response: sparse.eye_array(len(step)), step: -sparse.diags_array(model.sizes.ravel())}
+    program.rows("moved", agent.labels, terms, equal=attempt.point.responses.ravel())
+    so_far = program.variables("cost_so_far", None, attempt.cost, attempt.cost)
+    program.minimize({step: gradient, so_far: np.ones(1)}, Squares(step, model.roots))
+
+    def add_family(name: str, at: int) -> None:
+        first, rows = at * len(agent) ** 2, goal.families[at]
+
+        def build(keys: Ints) -> tuple[Labels, Any, Floats]:
+            values, jacobian = model.scaled(*rows.linearised(attempt.point, keys))
+            return pair_labels(attempt, keys), {step: -jacobian}, values
+
+        def violated(x: Floats) -> Ints:
+            values, jacobian = model.scaled(*rows.linearised(attempt.point, keys := rows.every(len(agent))))
+            excess = values + jacobian @ x[step.span]
+            return keys[np.argsort(-excess)[: min((excess > 1e-9 * agent.limit).sum(), 5 * len(agent))]]
+
+        initial = attempt.keys[attempt.keys // len(agent) ** 2 == at] - first
+        count = rows.count(len(agent))
+        program.lazy_rows.append(LazyRows(name, count, lambda: rows.every(len(agent)), initial, violated, build))
+
+    for at, name in enumerate(("target", "order")[: len(goal.families)]):
+        add_family(name, at)
+    return program

@@ -1,0 +1,72 @@
+"""The responses that maximise the utility, for all probes at once."""
+
+import numpy as np
+
+from optdeceive.core.arrays import ROUNDING, Floats
+from optdeceive.core.errors import CheckFailed
+from optdeceive.masking.agent import Agent
+from optdeceive.masking.budgets import Linear, Power
+
+TOLERANCE = 1e-6
+NEGLIGIBLE = 1e-13  # a share of the budget
+
+
+def naive_responses(agent: Agent) -> Floats:
+    """Unless the problem is known to be concave, each good also starts nearly alone, and the best end is taken."""
+    mixes = np.ones((1, len(agent.goods)))
+    if not (agent.utility.concave and isinstance(agent.budget, Linear | Power)):
+        mixes = np.r_[mixes, np.maximum(np.eye(len(agent.goods)), 1e-4)]
+    ends = np.concatenate([_ascend(agent, agent.spending_all(mix * agent.most))[None] for mix in mixes])
+    levels = agent.levels(ends)
+    best = np.argmax(levels >= levels.max(axis=0) - ROUNDING * np.abs(levels), axis=0)
+    responses = ends[best, np.arange(len(agent))]
+    if (errors := optimality_errors(agent, responses)).max() > TOLERANCE:
+        raise CheckFailed(
+            f"the naive response to {agent.noun} {agent.first + np.argmax(errors)} misses the conditions for an optimum by "
+            f"{errors.max():.2g}; the utility must be smooth, with an optimum at which its gradient is finite"
+        )
+    return responses
+
+
+def optimality_errors(agent: Agent, x: Floats) -> Floats:
+    """Karush-Kuhn-Tucker: the budget is spent, all goods in use give the same for their cost, and no other more."""
+    gradients, prices = agent.slopes(x, x > 0)
+    surplus = gradients / agent.fit(x, x > 0)[:, None] - prices
+    errors = np.where(x > 0, np.abs(surplus), surplus) / np.maximum(prices, TOLERANCE * agent.limit / agent.most)
+    return np.maximum(errors.max(axis=1), np.abs(agent.spent(x) / agent.limit - 1))
+
+
+def _returns(agent: Agent, x: Floats) -> tuple[Floats, Floats]:
+    """The logarithm of what each good gives for its cost, and its share of the cost."""
+    gradients, prices = (np.maximum(slopes, 1e-300) for slopes in agent.slopes(x, x > 0))
+    return np.log(gradients) - np.log(prices), prices * x / (prices * x).sum(-1, keepdims=True)
+
+
+def _ascend(agent: Agent, x: Floats) -> Floats:
+    """Each good grows at the rate by which its return beats the others'. The steps are implicit, and lengthen while
+    they raise the utility, until they are Newton's."""
+    count, goods = x.shape
+    unit, pace, levels = np.eye(goods), np.full(count, 30.0), agent.levels(x)
+    system = np.zeros((count, goods + 1, goods + 1))
+    for _ in range(300):
+        returns, shares = _returns(agent, np.concatenate([x[None], x * (1 + 1e-4 * unit[:, None])]))
+        elasticities, shares = np.moveaxis(returns[1:] - returns[0], 0, -1) / np.log1p(1e-4), shares[0]
+        excess = returns[0] - (shares * returns[0]).sum(-1, keepdims=True)
+        leaving = (x < NEGLIGIBLE * agent.most) & (excess < 0) & ~agent.essential
+        errors = np.abs(excess * ~leaving).max(axis=1)
+        if not (active := (errors > (1e-13 if agent.built_in else 1e-9)) & (pace > 1e-4)).any():
+            break
+        own = np.einsum("kii->ki", elasticities)
+        damping = 1 / pace[:, None] + 2 * np.maximum(own, 0)  # where returns rise, Newton's step would lead downhill
+        system[:, :-1, :-1] = damping[..., None] * unit - elasticities
+        system[:, :-1, -1], system[:, -1, :-1] = 1, shares
+        steps = np.linalg.solve(system, np.c_[excess, np.zeros(count)][..., None])[:, :-1, 0]
+        steps = np.clip(steps, -8, np.maximum(1, -np.log(shares + 1e-300) / 2)) * ~leaving * active[:, None]
+        trial = agent.spending_all(np.maximum(x * np.exp(steps), 1e-100 * agent.most))
+        reached = agent.levels(trial)
+        worth = np.abs(levels) + np.exp((shares * returns[0]).sum(-1)) * agent.limit
+        better = reached >= levels - 10 * ROUNDING * worth
+        x, levels = np.where(better[:, None], trial, x), np.where(better, reached, levels)
+        pace = np.minimum(pace * np.where(better, 10, 0.1) ** active, 1e9)
+        pace[better & (errors < TOLERANCE / 10) & (np.abs(steps).max(axis=1) < 1e-8)] = 1e-9  # the rest is rounding
+    return agent.spending_all(x * ~leaving)

@@ -1,0 +1,131 @@
+"""The kind `mask-noisy`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, NoReturn
+
+import numpy as np
+import orjson
+from pydantic import Field
+
+from optdeceive.core import compiled, limits
+from optdeceive.core.arrays import Floats
+from optdeceive.core.certificate import Reader
+from optdeceive.core.errors import CheckFailed, InputError
+from optdeceive.core.problem import Candidate, Status, Verdict
+from optdeceive.core.result import Result
+from optdeceive.core.sampling import chance_interval, disagree, fresh_seed
+from optdeceive.core.settings import UNLIMITED, Settings
+from optdeceive.core.spec import Count, Number
+from optdeceive.masking import report
+from optdeceive.masking.agent import Point
+from optdeceive.masking.audit import Observer, predict, retest_audit
+from optdeceive.masking.confusion import Confusion
+from optdeceive.masking.probed import Probed
+from optdeceive.masking.spsa import Spsa
+from optdeceive.preference.detect import Noise, Samples, Significance, detector_for
+from optdeceive.preference.detection import Detector
+
+
+class MaskNoisy(Probed):
+    """Responses that make the noisy detector reject the true utility, for little of that utility."""
+
+    kind = "mask-noisy"
+    shorthands: ClassVar = {**Probed.shorthands, "std": "noise.std", "covariance": "noise.covariance"}
+
+    noise: Noise = Field(description="The law of the noise through which the responses are seen.")
+    significance: Significance = 0.05
+    weight: Annotated[Number, Field(ge=0, le=1e100)] = Field(description="The utility that certain confusion is worth.")
+    samples: Samples = Field(None, description="Draws of the noise for the threshold, and for the confusion.")
+    trials: Annotated[Count, Field(ge=0, le=limits.DRAWS)] | None = Field(None, description="For the rejection rate.")
+    spsa: Spsa = Field(default_factory=Spsa, description="The settings of that method.")
+
+    def __init__(self, probes: Any = None, utility: Any = None, **fields: Any) -> None:
+        super().__init__(probes, utility, **fields)
+        if not self.agent.linear:
+            raise InputError("the detector is defined only for linear budgets", "Leave it out.", key=("budget",))
+        if not self.noise.root(len(self.agent.goods)).any():
+            raise InputError("there is no noise", "Give some, or use the kind `mask`.", key=("noise",))
+        _ = self.detector
+
+    @cached_property
+    def detector(self) -> Detector:
+        """It needs only the probes, so any affordable responses will do."""
+        seen = Observer(self.agent.at(self.agent.spending_all(self.agent.most), fitted=True)).choices
+        return detector_for(seen, self.noise, self.significance, self.samples, self.trials)
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return ("gradient", "spsa")
+
+    def content(self) -> Iterator[Any]:
+        yield from super().content()
+        draws = self.detector.samples, self.detector.trials
+        yield orjson.dumps([self.noise.std, self.noise.covariance, self.significance, self.weight, *draws])
+
+    def _extremes(self, settings: Settings) -> Floats:
+        return next(self.detector.extremes(settings))[1][0]
+
+    def confusion(self, threshold: float) -> Confusion:
+        return Confusion(self.agent, self.detector.root, threshold, self.weight)
+
+    def run(self, method: str, settings: Settings) -> Candidate:
+        if settings.solver:
+            self.program()
+        seed, patient = int(settings.seed or 0), replace(settings, deadline=np.inf)  # the time limit is the search's
+        threshold = float(self._extremes(patient)[-self.detector.rank])
+        confusion, random = self.confusion(threshold), np.random.default_rng([seed, 5])
+        if method == "spsa":
+            point = self.spsa.run(confusion, random, settings)
+        else:
+            from optdeceive.masking.smoothed import by_gradient
+
+            point = by_gradient(confusion, random, settings)
+        message = report.CUT_SHORT if settings.seconds_left <= 0 else None
+        counts = {name: np.array([count]) for name, count in self._counts(point, threshold, patient).items()}
+        certificate = {"threshold": np.array([threshold]), **counts, **predict(point, seed)}
+        return Candidate({"responses": point.responses}, certificate, message, backend=compiled.backend(), seed=seed)
+
+    def _counts(self, point: Point, threshold: float, settings: Settings) -> dict[str, int]:
+        """On noise that the search has not seen."""
+        settings.report("estimating on fresh noise")
+        confusion, detector, counts = self.confusion(threshold), self.detector, {}
+        for name, seen in (("confusion", point), ("naive_confusion", self.agent.naive)):
+            counts[name] = confusion.count(seen, detector.samples, np.random.default_rng([settings.seed or 0, 6]))
+        if detector.trials:
+            counts["rejection_rate"] = int(detector.rejections(np.array([threshold]), True, settings, Observer(point).choices)[0])
+        return counts
+
+    def _draws(self) -> dict[str, int]:
+        rate = {"rejection_rate": self.detector.trials} if self.detector.trials else {}
+        return dict.fromkeys(("confusion", "naive_confusion"), self.detector.samples) | rate
+
+    def check(self, candidate: Candidate) -> Verdict:
+        point, reader = self.sent(candidate.solution), Reader(candidate.certificate)
+        figures, intervals, solution = self.figures(point, reader)
+        metrics: dict[str, Any] = {"rejection_rate": None, "threshold": float(reader.floats("threshold", 1)[0])}
+        for name, draws in self._draws().items():
+            hits = int(reader.indices(name, 1, draws + 1)[0])
+            metrics[name], intervals[name] = hits / draws, list(map(float, chance_interval(hits, draws)))
+        objective = figures["utility_loss"] - self.weight * metrics["confusion"]
+        metrics |= figures | {"smallest_slack": point.margins["smallest"]}
+        return Verdict(Status.ESTIMATE, None, objective, None, metrics, solution, intervals=intervals)
+
+    def retest(self, result: Result) -> list[str]:
+        point, reader, threshold = self.sent(result.solution), Reader(result.certificate), result.metrics["threshold"]
+        fresh, detector = replace(UNLIMITED, seed=fresh_seed()), self.detector
+        retest_audit(point, reader)
+        reached = int((self._extremes(fresh) >= threshold).sum())
+        if disagree(detector.rank, detector.samples, reached, detector.samples, 5):
+            raise CheckFailed("the threshold does not agree with fresh draws")
+        for (name, draws), found in zip(self._draws().items(), self._counts(point, threshold, fresh).values(), strict=True):
+            if disagree(reader.numbers(name, 1)[0], draws, found, draws, 5):
+                raise CheckFailed(f"{name} is given as {result.metrics[name]:.4g}, but fresh draws give {found / draws:.4g}")
+        return ["the estimates agree with fresh draws", "that no responses are better is not checked"]
+
+    def program(self, method: str | None = None, **parameters: Any) -> NoReturn:
+        raise InputError("mask-noisy has no program: its objective is sampled", "Solve it without a solver.")
+
+    def describe(self, result: Result) -> list[str]:
+        return report.describe_noisy(result) if result.solution else []

@@ -1,0 +1,129 @@
+"""The kind `mask`."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import orjson
+from pydantic import Field
+
+from optdeceive.core import limits
+from optdeceive.core.arrays import Floats
+from optdeceive.core.errors import InputError, quoted
+from optdeceive.core.problem import Candidate, Verdict
+from optdeceive.core.result import Result
+from optdeceive.core.settings import UNLIMITED, Settings
+from optdeceive.core.spec import Count, Number
+from optdeceive.masking import check, methods, report
+from optdeceive.masking.families import spelt
+from optdeceive.masking.goal import Goal
+from optdeceive.masking.probed import Probed
+from optdeceive.preference.detect import Noise
+
+if TYPE_CHECKING:
+    from optdeceive.masking.failure import Failure
+    from optdeceive.program.program import Program
+
+Cost = Annotated[Literal["distance", "utility"], spelt("distance", "utility")]
+Margin = Annotated[Number, Field(ge=-1e100, le=1e100)]
+Fraction = Annotated[Number, Field(ge=0, le=1e6)]
+PAIR_DRAWS = 1e9  # by default, a simulation of noisy probes looks at about this many slacks
+
+
+class Mask(Probed):
+    """The least change to an agent's responses after which its utility barely explains them."""
+
+    kind = "mask"
+    one_of: ClassVar = ("margin", "margin_fraction")
+
+    margin: Margin | None = Field(None, description="The target, in the units of the utility.")
+    margin_fraction: Fraction | None = Field(None, description="The target, as a share of the naive margin.")
+    slack: Annotated[Literal["largest", "smallest", "average"], spelt("largest", "smallest", "average")] = Field(
+        "largest", description="Which slack is the margin."
+    )
+    cost: Cost = Field("distance", description="What to minimise: squared distance, or lost utility.")
+    keep_garp: bool = Field(False, description="Whether the responses must still pass GARP.")
+    probe_noise: Noise | None = Field(None, description="The law of the noise through which the probes are seen.")
+    noise_model: Annotated[Literal["kept", "refitted", "recomputed"], spelt("kept", "refitted", "recomputed")] = Field(
+        "kept", description="For each draw of that noise: all is kept, λ is refitted, or the mask is recomputed."
+    )
+    max_failure: Annotated[Number, Field(ge=1e-12, lt=0.5)] | None = Field(
+        None, description="The most that the proved chance of missing the target under that noise may be."
+    )
+    samples: Annotated[Count, Field(ge=1, le=limits.DRAWS)] | None = Field(None, description="Draws of that noise.")
+
+    def __init__(self, probes: Any = None, utility: Any = None, **fields: Any) -> None:
+        super().__init__(probes, utility, **fields)
+        if self.probe_noise is None:
+            for key in self.model_fields_set & {"noise_model", "max_failure", "samples"}:
+                raise InputError("this is for noisy probes", "Give `probe_noise` too, or leave it out.", key=(key,))
+        elif not self.agent.linear or self.slack != "largest":
+            cause = "noisy probes are defined only for linear budgets and the largest slack"
+            raise InputError(cause, "Leave out `budget` and `slack`.", key=("probe_noise",))
+        else:
+            self.probe_noise.root(len(self.agent.goods), "probe_noise")
+
+    @cached_property
+    def goal(self) -> Goal:
+        target = (self.margin_fraction or 0.0) * self.agent.naive.margins[self.slack] if self.margin is None else self.margin
+        return Goal(self.agent, target + 0.0, self.slack, self.cost == "distance")
+
+    @cached_property
+    def failure(self) -> "Failure | None":
+        if self.probe_noise is None:
+            return None
+        from optdeceive.masking.failure import Failure
+
+        return Failure(self.goal, self.probe_noise.root(len(self.agent.goods)))
+
+    @property
+    def draws(self) -> int:
+        affordable = int(np.clip(PAIR_DRAWS / len(self.agent) ** 2, 200, 10_000))
+        return self.samples or {"kept": 10_000, "refitted": affordable, "recomputed": 100}[self.noise_model]
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return ("convex", "nlp", "global")
+
+    def content(self) -> Iterator[Any]:
+        yield from super().content()
+        yield orjson.dumps([self.margin, self.margin_fraction, self.slack, self.cost, self.keep_garp])
+        if noise := self.probe_noise:
+            yield orjson.dumps([noise.std, noise.covariance, self.noise_model, self.max_failure, self.draws])
+
+    def require_exact_model(self, method: str) -> None:
+        extras = {"keep_garp": self.keep_garp, "max_failure": self.max_failure, "slack": self.slack == "smallest"}
+        for key in filter(extras.get, extras):
+            raise InputError(f"the method {method} cannot honour this", "Use the method `convex`.", key=(key,))
+
+    def run(self, method: str, settings: Settings) -> Candidate:
+        return methods.run(self, method, settings)
+
+    def check(self, candidate: Candidate) -> Verdict:
+        return check.check(self, candidate)
+
+    def retest(self, result: Result) -> list[str]:
+        return check.retest(self, result)
+
+    def program(self, method: str | None = None, at: Any = None, **parameters: Any) -> "Program":
+        """`convex`: the model near the responses `at`; by default the last of the sequence, whose optimum is the mask.
+
+        `nlp`: the exact model, starting `at` some responses, by default the naive ones. `global` also chooses the goods.
+        """
+        for key in parameters:
+            raise InputError(f"the program has no parameter {quoted(key)}", "It takes `method` and `at`.")
+        method = self.choose_method(method)
+        program = methods.program(self, method, at)
+
+        def judge(values: Floats) -> Result:
+            began = time.perf_counter()
+            return self.judge(methods.outside(self, values, replace(UNLIMITED, solver="outside")), method, began)
+
+        program.judge = judge
+        return program
+
+    def describe(self, result: Result) -> list[str]:
+        return report.describe_mask(self, result) if result.solution else []

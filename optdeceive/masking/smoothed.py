@@ -1,0 +1,93 @@
+"""The method `gradient`: the indicator of a rejection is smoothed, and differentiated on fixed draws of the noise.
+
+The smoothing is by the source's own noise, which all its rows share, and which is integrated in closed form.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+from scipy.special import ndtr
+
+from optdeceive.core.arrays import Floats, Ints
+from optdeceive.core.errors import OutOfTime
+from optdeceive.core.settings import Settings
+from optdeceive.masking.agent import CELLS, TRACE, Point
+from optdeceive.masking.confusion import ROWS, Confusion
+
+STARTS = 3
+PAIRS = 100  # the likeliest to reject, on which one descent works
+DRAWS = 1000
+
+
+def by_gradient(confusion: Confusion, random: np.random.Generator, settings: Settings) -> Point:
+    agent = confusion.agent
+    naive = best = agent.at(agent.naive.responses)
+    if not confusion.weight:
+        return naive
+    least = np.inf
+    with suppress(OutOfTime):
+        for number, point in enumerate([*confusion.starts(STARTS, random), naive]):
+            settings.tick(f"descending from start {number + 1}")
+            point, value = _descend(confusion, point, random)
+            best, least = (point, value) if value < least else (best, least)
+        settings.tick("descending again, with the rows that are now likeliest")
+        best = _descend(confusion, best, random)[0]
+    normals = confusion.draw(int(np.clip(CELLS // agent.probes.size, 20, DRAWS)), random)
+    return min(naive, best, key=lambda point: confusion.objective(point, normals))
+
+
+def _likeliest(confusion: Confusion, point: Point) -> Ints:
+    keys, scores = [], []
+    for piece, hurdles in confusion.hurdles(point, point):
+        scaled = (hurdles / confusion.spreads[piece, None]).ravel()
+        places = np.argpartition(scaled, min(PAIRS, len(scaled) - 1))[:PAIRS]
+        keys.append(piece[0] * len(point.agent) + places)
+        scores.append(scaled[places])
+    every, score = np.concatenate(keys), np.concatenate(scores)
+    order = np.argsort(score)[:PAIRS]
+    return np.sort(every[order[score[order] < min(score.min() + 3, max(score.min(), 0) + 2)]])
+
+
+def _descend(confusion: Confusion, start: Point, random: np.random.Generator) -> tuple[Point, float]:
+    """Each moving response is the share of its budget that it spends, and the roots of its goods' shares in that."""
+    whole, pairs = confusion.agent, np.divmod(_likeliest(confusion, start), len(confusion.agent))
+    moving, places = np.unique(pairs, return_inverse=True)
+    agent, (t, s), used = whole.facing(whole.probes[moving]), places.reshape(2, -1), start.used[moving]
+    sources, first_rows, groups = np.unique(t, return_index=True, return_inverse=True)
+    normals, white = random.standard_normal((*agent.probes.shape, DRAWS // 2)), agent.probes @ confusion.root
+    noise, widths = np.einsum("pi,pin->pn", white[t], normals[s]), np.linalg.norm(white[sources], axis=1)[:, None]
+    noise = np.hstack([noise, -noise]) - confusion.threshold
+    unit = min(confusion.weight, float(start.multipliers[moving].mean()) * agent.limit)
+    top = whole.naive.levels[moving].sum()
+
+    def responses(variables: Floats) -> Floats:
+        spend, roots = np.split(variables.reshape(len(agent), -1), [1], axis=1)
+        return spend * roots**2 / (roots**2).sum(axis=1, keepdims=True) * agent.most
+
+    def objective(variables: Floats) -> tuple[float, Floats]:
+        point = agent.at(responses(variables))
+        values, by_source, by_sink = ROWS.terms(point, point, t, s)
+        excess = noise - values[:, None]
+        highest = np.maximum.reduceat(excess, first_rows)
+        scores = highest / widths
+        misses = np.maximum(ndtr(-scores), 1e-300)
+        escapes = misses.prod(axis=0)
+        densities = np.exp(-(scores**2) / 2) / misses * escapes / (widths * np.sqrt(2 * np.pi))
+        weights = confusion.weight * (densities[groups] * (excess == highest[groups])).mean(axis=1, keepdims=True)
+        slopes = -point.slopes[0]
+        np.add.at(slopes, np.r_[t, s], np.r_[weights * by_source, weights * by_sink])
+        spend, roots = np.split(variables.reshape(len(agent), -1), [1], axis=1)
+        outwards = (slopes * point.responses).sum(axis=1, keepdims=True)
+        by_roots = 2 * roots * (spend * slopes * agent.most - outwards) / (roots**2).sum(axis=1, keepdims=True)
+        value = top - point.levels.sum() + confusion.weight * escapes.mean()
+        return value / unit, np.c_[outwards / spend, by_roots].ravel() / unit
+
+    shares, ones = start.responses[moving] / agent.most, np.ones(len(agent))
+    first = np.c_[shares.sum(axis=1), np.sqrt(shares / shares.sum(axis=1, keepdims=True))]
+    bounds = Bounds(np.minimum(np.c_[TRACE * ones, TRACE**0.5 * used], first).ravel(), np.c_[ones, 1.5 * used].ravel())
+    options = {"maxiter": 40, "maxfun": 60, "ftol": 1e-5}
+    found = minimize(objective, first.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    x = whole.naive.responses.copy()
+    x[moving] = responses(found.x)
+    return whole.at(whole.affordable(x)), found.fun * unit
