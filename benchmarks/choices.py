@@ -1,15 +1,12 @@
 """Revealed preference beside prefgraph. Both run at their defaults, from a list of arrays to each subject's record."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from families import CHOOSERS, random_choices
-from timing import median, report, timed
+from timing import median, report, solve_in_process, timed
 
 import optdeceive as od
 
@@ -96,10 +93,5 @@ def large(seed):
                 header=header,
                 comments="",
             )
-            command = [sys.executable, "-m", "optdeceive", "solve", table, "--out", Path(folder, "out")]
-            command += [f"--set={key}={value}" for key, value in {"kind": "preference", **columns}.items()]
-            child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-            seconds, (_, code, usage) = timed(partial(os.wait4, child.pid, 0))
-        assert code == 0
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+            seconds, peak, _ = solve_in_process(table, {"kind": "preference", **columns})
         print(f"| GARP and CCEI, 50,000 {name} observations | {seconds:.3g} s, {peak:.2g} GB | | |", flush=True)

@@ -4,7 +4,6 @@ Each case checks that the answers agree. Our time runs from a new MDP object, or
 """
 
 import argparse
-import resource
 import subprocess
 import sys
 import tempfile
@@ -12,12 +11,13 @@ from functools import partial
 from pathlib import Path
 
 import choices
+import masks
 import numpy as np
 import peers
 import pyarrow as pa
 from families import FAMILIES
 from pyarrow import csv
-from timing import median, report, timed
+from timing import median, report, solve_in_process, timed
 
 import optdeceive as od
 
@@ -98,20 +98,18 @@ def files(seed):
 
 
 def million(seed):
-    """Through the command line, from a CSV file to a saved result. The memory is that of the largest child."""
+    """Through the command line, from a CSV file to a saved result."""
     with tempfile.TemporaryDirectory() as folder:
         write_table(FAMILIES["grid"](1_000_000, seed), table := Path(folder, "mdp.csv"))
-        command = [sys.executable, "-m", "optdeceive", "solve", table, "--out", Path(folder, "out")]
-        command += ["--set", f"keep={KEEP}", "--set", "discount=0.95"]
-        seconds, run = timed(partial(subprocess.run, command, check=True, capture_output=True, text=True))
-    assert run.stdout.startswith("randomize: optimal")
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+        seconds, peak, summary = solve_in_process(table, {"keep": KEEP, "discount": 0.95})
+    assert summary.startswith("randomize: optimal")
     print(f"| exact, grid, 1,000,000 states, CSV to saved result | {seconds:.3g} s, {peak:.2g} GB | | |", flush=True)
-    print(f"  {run.stdout.splitlines()[0]}", file=sys.stderr)
+    print(f"  {summary.splitlines()[0]}", file=sys.stderr)
 
 
 OF_CHOICES = choices.large, choices.preference, choices.greedy
-CASES = {case.__name__: case for case in (million, startup, best, files, brlp, exact, *OF_CHOICES)}
+OF_MASKS = masks.mask, masks.many_probes, masks.noisy, masks.agreement, masks.hiding
+CASES = {case.__name__: case for case in (million, startup, best, files, brlp, exact, *OF_CHOICES, *OF_MASKS)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -42,6 +42,11 @@ def test_models(name, status):
     assert runpy.run_path(str(ROOT / "models" / f"{name}.py"))["result"].status == status
 
 
+def test_the_radar_meets_the_riccati_equation_itself():
+    model = runpy.run_path(str(ROOT / "models" / "cognitive_radar.py"))
+    assert model["result"].metrics["garp"] and model["most_gained"] == pytest.approx(2, abs=1e-8)
+
+
 def test_the_starters_commented_constraints_can_be_met(cli, work):
     starter = work / "uav-patrol.yaml"
     starter.write_text(re.sub(r"# (constraints:|  - )", r"\1", starter.read_text()))

@@ -1,5 +1,6 @@
 """Working instances to start from."""
 
+import filecmp
 import shutil
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,9 @@ INSTANCES = next(folder for root in (PACKAGE, PACKAGE.parent) if (folder := root
 def new(kind: str, folder: PathLike = ".") -> Path:
     """Copy a kind's starter and its data into a folder, and return the instance file."""
     sources = {Path(folder) / name: INSTANCES / name for name in find_kind(kind).starter}
-    for target in filter(Path.exists, sources):
-        raise InputError("this file exists already", "Name another folder.", file=target)
+    instance = next(iter(sources))
+    for target in list(filter(Path.exists, sources)):
+        if target == instance or not filecmp.cmp(target, sources.pop(target), shallow=False):  # kinds may share data
+            raise InputError("this file exists already", "Name another folder.", file=target)
     write_atomically({target: partial(shutil.copyfile, source) for target, source in sources.items()})
-    return next(iter(sources))
+    return instance

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from optdeceive.core.errors import OutOfTime
@@ -21,6 +21,9 @@ class Settings:
     @property
     def seconds_left(self) -> float:
         return self.deadline - time.perf_counter()
+
+    def without_solver(self) -> "Settings":
+        return replace(self, solver=None, options={})
 
     def report(self, stage: str) -> None:
         if stage and self.progress:

@@ -55,7 +55,7 @@ class Agent:
     def facing(self, probes: Floats, **changes: Any) -> "Agent":
         return replace(self, probes=probes, **changes)
 
-    def require(self, holds: Mask, x: Floats, key: str, fault: str, remedy: str) -> None:
+    def require(self, holds: Any, x: Floats, key: str, fault: str, remedy: str) -> None:
         """For each bundle, or else name the probe."""
         if not holds.all():
             at = np.unravel_index(np.argmin(holds), holds.shape)

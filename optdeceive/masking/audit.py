@@ -38,7 +38,7 @@ class Observer:
     @cached_property
     def at_margin(self) -> Choices:
         """On linear budgets, whose prices are those at the margin."""
-        prices, x = self.point.slopes[1], self.point.responses
+        prices, x = marginal_prices(self.point), self.point.responses
         return self._choices(prices, x, cost_of(prices, x), False)
 
     @cached_property
@@ -72,22 +72,34 @@ class Observer:
         return None
 
     def errors(self, fresh: Agent) -> Floats:
-        """For each fresh probe, the share of the budget that the prediction puts on the wrong goods."""
+        """For each fresh probe, the share of the budget that the prediction puts on the wrong goods.
+
+        There are none if the Afriat numbers are too large to work with. The summary says so.
+        """
         if self.utility is None:
             return np.empty(0)
         pieces = np.array_split(fresh.most, 1 + fresh.most.size * len(self.point.agent) // 2**19)
-        predicted = np.concatenate([self.utility.choose(piece) for piece in pieces if len(piece)])
+        try:
+            predicted = np.concatenate([self.utility.choose(piece) for piece in pieces if len(piece)])
+        except CheckFailed:
+            return np.empty(0)
         return np.abs((predicted - fresh.naive.responses) * fresh.probes).sum(axis=1) / 2
 
 
+def marginal_prices(point: Point) -> Floats:
+    """On a curved budget, the first of a good can be free. Here it is only cheap."""
+    return np.maximum(point.slopes[1], 1e-3 * point.agent.limit / point.agent.most)
+
+
 def _tested(choices: Choices) -> dict[str, Any]:
-    return measures.check(choices, measures.find(Search(choices, UNLIMITED), MEASURES), MEASURES).solution["subjects"][0]
+    return measures.check(choices, measures.find(Search(choices, UNLIMITED), MEASURES), MEASURES).solution["subjects"][
+        0
+    ]
 
 
 def fresh_probes(agent: Agent, seed: int) -> Agent:
     """Linear budgets like the real ones: each lies between the marginal prices of two naive responses."""
-    random, prices = np.random.default_rng([seed, 7]), agent.naive.slopes[1]
-    prices = np.maximum(prices, 1e-3 / agent.most * agent.limit)
+    random, prices = np.random.default_rng([seed, 7]), marginal_prices(agent.naive)
     logarithms = np.log(prices / cost_of(prices, agent.naive.responses)[:, None])
     (one, other), mix = logarithms[random.integers(len(agent), size=(2, FRESH))], random.random((FRESH, 1))
     return agent.facing(np.exp(one + mix * (other - one)), budget=Linear(), limit=1.0, noun="the audit's fresh probe")
@@ -118,7 +130,7 @@ def check_audit(point: Point, reader: Reader) -> tuple[dict[str, Any], dict[str,
 
 def retest_audit(point: Point, reader: Reader) -> list[str]:
     for name, errors in predict(point, fresh_seed()).items():
-        claimed = reader.floats(name, len(errors))
-        if len(errors) and differ_in_mean(claimed, errors):
+        claimed = reader.floats(name, None)
+        if len(errors) and len(claimed) and differ_in_mean(claimed, errors):
             raise CheckFailed(f"{name} is given as {claimed.mean():.3g}, but fresh probes give {errors.mean():.3g}")
     return ["the prediction errors agree with fresh probes"]

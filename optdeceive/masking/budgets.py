@@ -68,4 +68,6 @@ class BudgetFamily(Spec):
         key = {"power": "exponent", "riccati": "persistence"}.get(self.family)
         for other in self.model_fields_set - {"family", "limit", key}:
             raise InputError(f"the {self.family} budget has no {other}", "Leave it out.", key=("budget", other))
-        return {"linear": Linear(), "power": Power(self.exponent), "riccati": Riccati(self.persistence)}[self.family]
+        if self.family == "linear":
+            return Linear()
+        return Power(self.exponent) if self.family == "power" else Riccati(self.persistence)

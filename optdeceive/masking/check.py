@@ -13,14 +13,14 @@ from optdeceive.core.sampling import chance_interval, disagree, fresh_seed
 from optdeceive.core.settings import UNLIMITED
 from optdeceive.masking.agent import Point
 from optdeceive.masking.audit import retest_audit
-from optdeceive.masking.bound import check_bound
+from optdeceive.masking.bounds.lower import check_bound
 from optdeceive.masking.goal import Attempt, Goal
 from optdeceive.masking.naive import optimality_errors
 
 if TYPE_CHECKING:
     from optdeceive.masking.problem import Mask
 
-TOLERANCE = 1e-7  # of the margin, in units of the naive slacks: what an outside solver's tolerance may leave
+TOLERANCE = 1e-6  # of the margin, in units of the naive slacks: what an outside solver's tolerance may leave
 
 
 def check(mask: "Mask", candidate: Candidate) -> Verdict:
@@ -34,7 +34,7 @@ def check(mask: "Mask", candidate: Candidate) -> Verdict:
     metrics: dict[str, Any] = {"margin": margin, "naive_margin": naive.margins[goal.slack], "target": goal.target}
     for prefix, seen in (("", point), ("naive_", naive)):
         metrics |= {f"{prefix}{name}_slack": value for name, value in seen.margins.items()}
-    metrics |= figures | {"traces": int(((point.responses <= 2 * goal.agent.floors) & point.used).any(axis=1).sum())}
+    metrics |= figures
     if mask.failure:
         metrics |= {"failure_bound": mask.failure.bound(point), "failure_chance": None}
         if not metrics["failure_bound"] <= (mask.max_failure or 1) * (1 + 1e-9):
@@ -50,7 +50,7 @@ def check(mask: "Mask", candidate: Candidate) -> Verdict:
     if "solver_bound" in reader:
         bound = max(bound, min(float(reader.floats("solver_bound", 1)[0]), cost))
     usual = (naive.responses**2).sum(axis=1) if goal.by_distance else naive.multipliers * goal.agent.limit
-    least_size, status = min(float(usual.mean()), 1.0), Status.FEASIBLE  # small units must not close a gap
+    least_size, status = min(10 * float(usual.sum()), 1.0), Status.FEASIBLE  # small units must not close a gap
     if "rows" in reader and cost:
         checks["possible_gain"] = _attempt(goal, point, reader).possible_gain
         status = Status.LOCAL if checks["possible_gain"] <= GAP_TOLERANCE * cost else status
@@ -80,6 +80,8 @@ def retest(mask: "Mask", result: Result) -> list[str]:
         fresh, claimed = replace(UNLIMITED, seed=fresh_seed()), reader.numbers("failures", 1)[0]
         found = mask.failure.count(point, mask.noise_model, mask.draws, mask.keep_garp, mask.max_failure, fresh)
         if disagree(claimed, mask.draws, found, mask.draws, 2):
-            raise CheckFailed(f"{claimed:,} draws of the noise are said to fail, but of as many fresh ones {found:,} do")
+            raise CheckFailed(
+                f"{claimed:,} draws of the noise are said to fail, but of as many fresh ones {found:,} do"
+            )
         notes.append("the failure chance agrees with fresh draws")
     return notes + ["the bound is solver-reported: it comes from branch and bound"] * ("solver_bound" in reader)

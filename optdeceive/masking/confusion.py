@@ -6,15 +6,21 @@ Its statistic is the most, over t ≠ s, of α_t · (w_t − w_s) − slack[t, s
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints
 from optdeceive.masking.agent import CELLS, Agent, Point
+from optdeceive.masking.drawing import draw
 from optdeceive.masking.rows import Slacks
-from optdeceive.masking.tuning import draw
 
 ROWS = Slacks(0.0, 0.0)  # slack[t, s] / λ_t
+
+
+def moved(point: Point) -> Any:
+    """The responses that are far from the naive ones."""
+    return (np.abs(point.responses - point.agent.naive.responses) > 0.05 * point.agent.most).any(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,20 +47,24 @@ class Confusion:
             hurdles[np.arange(len(piece)), piece] = np.inf
             yield piece, hurdles
 
-    def starts(self, count: int, random: np.random.Generator) -> list[Point]:
-        """Near the naive responses the chance is nearly flat. So searches start with one response that is far off,
-        chosen among random ones by its loss, and by the chance of its likeliest row alone."""
+    def starts(self, base: Point, worth: float, count: int, random: np.random.Generator) -> list[Point]:
+        """Near the naive responses the chance is nearly flat. So searches start with one more response that is far off,
+        chosen among random ones by its loss, and by the `worth` of the chance of its likeliest row alone."""
         from scipy.special import ndtr
 
-        agent, naive, merits = self.agent, self.agent.naive, []
-        bundles = agent.spending_all(draw(naive, np.inf, 40, random))
-        for trial in map(agent.at, bundles):
-            lowest = np.concatenate([hurdles.min(axis=1) for _, hurdles in self.hurdles(trial, naive)])
-            chances = ndtr(-lowest / self.spreads)
-            merits.append(np.where(chances > 0.1, self.weight * chances - (naive.levels - trial.levels), -np.inf))
-        chosen, every = np.argmax(merits, axis=0), np.arange(len(agent))[:, None]
-        best = np.argsort(-np.max(merits, axis=0))[:count]
-        return [agent.at(np.where(every == t, bundles[chosen[t]], naive.responses)) for t in best]
+        agent, naive, unmoved, every = self.agent, self.agent.naive, ~moved(base), np.arange(len(self.agent))
+        tried, scores, losses, chosen = [], [], [], naive
+        for _ in range(3):
+            for trial in map(agent.at, agent.spending_all(draw(chosen, np.inf, 16, random))):
+                lowest = np.concatenate([hurdles.min(axis=1) for _, hurdles in self.hurdles(trial, base)])
+                tried.append(trial.responses)
+                scores.append(np.where(unmoved, -lowest / self.spreads, -np.inf))
+                losses.append(naive.levels - trial.levels)
+            near = np.greater(scores, min(-1.3, np.max(scores) - 1))
+            merits = np.where(near, worth * ndtr(scores) - losses, -np.inf)
+            chosen = agent.at(np.array(tried)[np.where(near.any(0), merits.argmax(0), np.argmax(scores, 0)), every])
+        best = np.argsort(-np.max(merits, axis=0))[: min(count, near.any(axis=0).sum())]
+        return [agent.at(np.where(every[:, None] == t, chosen.responses, base.responses)) for t in best]
 
     def rejected(self, point: Point, normals: Floats) -> int:
         """In how many of these draws. By Cauchy-Schwarz, most rows of most draws need no look."""

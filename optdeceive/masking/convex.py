@@ -5,24 +5,31 @@ The model has the rows linearised, and each response's own curvature made positi
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from optdeceive.core.arrays import Floats, Ints, Sparse
-from optdeceive.core.errors import NoAnswer, OutOfTime, quoted
+from optdeceive.core.arrays import Floats, Ints, Sparse, largest
+from optdeceive.core.errors import NoAnswer, quoted
 from optdeceive.core.labels import Labels
 from optdeceive.core.settings import Settings
 from optdeceive.masking.goal import Attempt
 from optdeceive.program.program import Program, Squares, Variables
-from optdeceive.program.solvers import Solver, find_solver
+from optdeceive.program.solvers import find_solver
 
 STEPS = 300
-PATIENCE = 25  # after so many steps, a creeping descent is wound up
+PATIENCE = 75  # after so many steps, a creeping descent is wound up
 WIDEST = 8.0  # the trust region, in multiples of an amount
-LEAST_KEPT = 0.3  # of an essential good, in one step
+LEAST_KEPT = 0.3  # of an essential good, in one step; less once it is plainly on its way out
+NEAR = 0.01  # of the usual breach: rows this near to binding enter
 FLATTEST = 0.05  # curvature, in units of the stiffness
-CLARABEL = {"max_step_fraction": 0.99, "max_iter": 100, "direct_solve_method": "qdldl"}
+CLARABEL = {
+    "max_step_fraction": 0.99,
+    "max_iter": 100,
+    "direct_solve_method": "qdldl",
+    "iterative_refinement_enable": False,
+}
 
 
 def by_blocks(blocks: Floats) -> Sparse:
@@ -65,17 +72,32 @@ class Model:
     def rows(self, keys: Ints) -> tuple[Floats, Sparse]:
         return self.scaled(*self.attempt.goal.linearised(self.attempt.point, keys))
 
-    def steps_in(self, program: Program, radius: float) -> tuple[Variables, Floats]:
-        """Add the steps and the budgets to a program. Return the steps, and the cost's gradient."""
+    @cached_property
+    def worth(self) -> Floats:
+        """Of a unit of each budget, to the cost alone."""
+        return self.attempt.goal.attempt(self.attempt.point, False).prices
+
+    def steps_in(self, program: Program, radius: float) -> tuple[Variables, dict[Variables, Floats]]:
+        """Add the steps and the budgets to a program. Return the steps, and the linear part of the cost.
+
+        Lost utility is split into that of unspent budget and the rest, since the rest alone can be very small.
+        """
         goal, point, agent = self.attempt.goal, self.attempt.point, self.attempt.goal.agent
         x, free = point.responses, point.used & (np.arange(len(agent)) >= goal.first_free)[:, None]
         reach = radius * (x + agent.soft) * free
-        least = np.minimum(np.maximum(agent.floors, LEAST_KEPT * x * agent.essential), x)
+        kept = LEAST_KEPT * agent.essential * np.where(x < 0.05 * agent.naive.responses, 0.1, 1)
+        least = np.minimum(np.maximum(agent.floors, kept * x), x)
         lower, upper = (end / self.sizes for end in (np.maximum(least - x, -reach), reach))
         step = program.variables("step", agent.labels, lower.ravel(), upper.ravel())
-        prices = by_blocks((point.slopes[1] * self.sizes)[:, None])
-        program.rows("budget", Labels({"probe": agent.numbers}), {step: prices}, upper=agent.limit - point.spent)
-        return step, (goal.cost_slopes(point) * self.sizes * free).ravel() / self.unit
+        probes, room = Labels({"probe": agent.numbers}), agent.limit - point.spent
+        terms = {step: by_blocks((point.slopes[1] * self.sizes)[:, None])}
+        slopes = goal.cost_slopes(point) + self.worth[:, None] * point.slopes[1]
+        costs = {step: (slopes * self.sizes * free).ravel() / self.unit}
+        if not goal.by_distance:
+            unspent = program.variables("unspent", probes, lower=0)
+            terms[unspent], costs[unspent] = sparse.diags_array(self.unit / self.worth), np.ones(len(agent))
+        program.rows("budget", probes, terms, lower=-np.inf if goal.by_distance else room, upper=room)
+        return step, costs
 
     def responses(self, steps: Floats) -> Floats:
         point = self.attempt.point
@@ -83,86 +105,108 @@ class Model:
         return np.where(point.used, np.maximum(moved, np.minimum(point.agent.floors, point.responses)), 0)
 
 
-def solver_for(settings: Settings) -> Solver:
-    solver = find_solver(settings.solver or "clarabel")
-    return replace(solver, options={**solver.options, **CLARABEL}) if solver.name == "clarabel" else solver
+class Step(NamedTuple):
+    end: Attempt
+    breach: float  # of the rows, that the model leaves
+    length: float  # in units of the cost
 
 
-@dataclass(eq=False)
 class Descent:
-    """`best` is the cheapest attempt that meets the goal, or else the latest, even if the time limit interrupts."""
+    """A trust-region method. A step stands if its cost, plus a price on its worst breach, beats one of the last few.
 
-    best: Attempt
-    settings: Settings
+    `best` is the cheapest attempt that meets the goal, or else the latest, even if the time limit interrupts.
+    """
 
-    def run(self) -> Attempt:
-        now, goal, solver = self.best, self.best.goal, solver_for(self.settings)
-        scan = goal.scan(now.point)[0]
-        excess, radius = max(scan.worst.max(), 0.0), WIDEST / 2
-        usual = max(excess, goal.scan(goal.agent.naive)[0].worst.max(), 1e-9 * goal.agent.limit)
-        values, jacobian = Model(now, 1.0).rows(scan.keys[[np.argmax(scan.values)]])
-        least = usual**2 / max((jacobian.data**2).sum(), 1e-300)  # about what mending the worst row alone costs
-        keys = np.union1d(now.keys, scan.keys[scan.values > -0.01 * usual])
-        urgency, history, idle, model = 100.0, [(now.cost, excess)], 0, None
+    def __init__(self, start: Attempt, settings: Settings) -> None:
+        self.best, self.goal, self.settings = start, start.goal, settings
+        self.solver = find_solver(settings.solver or "clarabel")
+        if self.solver.name == "clarabel":
+            self.solver = replace(self.solver, options={**self.solver.options, **CLARABEL})
+        scan, agent, point = self.goal.scan(start.point)[0], start.goal.agent, start.point
+        self.history = [(start.cost, max(scan.worst.max(), 0.0))]
+        naive = scan if start.cost == 0 else self.goal.scan(agent.at(agent.naive.responses))[0]
+        self.usual = max(self.history[0][1], naive.worst.max(), 1e-9 * agent.limit)  # the size of a breach
+        row = self.goal.linearised(point, scan.keys[[np.argmax(scan.values)]])[1]
+        lever = row.data**2 @ (point.used / self.goal.stiffness(point)).ravel()[row.indices]
+        whole = ((point.responses + agent.soft) ** 2 * self.goal.stiffness(point)).sum(axis=1).max()
+        self.least = min(self.usual**2 / max(lever, 1e-300), whole)  # about what mending the worst row alone costs
+        self.keys = np.union1d(start.keys, scan.keys[scan.values > -NEAR * self.usual])
+        self.radius, self.urgency, self.idle = WIDEST / 2, 100.0, 0
+
+    def run(self) -> None:
+        model = self._model(self.best)
         for turn in range(STEPS):
-            self.settings.tick(f"convex program {turn + 1}: cost {now.cost:.6g}, {len(keys):,} rows")
-            if model is None or model.attempt is not now:
-                model = Model(now, max(now.cost / len(goal.agent), least))
-            price = urgency * max(now.cost, least) / usual
-            trial, left, length = self._step(model, solver, keys, radius, price, usual)
-            scan, met = goal.scan(trial.point)
-            trial, reached = replace(trial, met=met), max(scan.worst.max(), 0.0)
-            weight = min(2 * trial.weights.sum(), price)
-            merits = [cost + weight * breach for cost, breach in history]
-            merit, small = trial.cost + weight * reached, length <= 1e-10 * max(trial.cost, least)
-            offered = scan.keys[scan.values > -min(0.01 * usual, reached)]
-            if merit > max(merits[-4:]) and not small:
-                if scan.keys[np.argmax(scan.values)] in keys:
-                    moved = np.abs(trial.point.responses - now.point.responses)
-                    radius = (moved / (now.point.responses + goal.agent.soft)).max() / 3
-                keys = np.union1d(keys, offered)
-                if radius < 1e-12:
-                    break
-                continue
-            if left > 0.5 * excess and not met:  # the model would rather pay for the breach than mend it
-                urgency *= 10
-            idle = 0 if merit < min(merits) - (1e-7 if turn < PATIENCE else 2e-5) * trial.cost else idle + 1
-            radius = min(2 * radius, WIDEST) if idle < 3 else radius / 2
-            keys = np.union1d(np.union1d(now.keys, trial.keys), offered)
-            now, excess = trial, reached
-            history.append((now.cost, excess))
-            if not self.best.met or (met and now.cost <= self.best.cost * (1 + 1e-7)):
-                self.best = now
-            if (met and (small or idle > 10)) or urgency > 1e9:
-                break
-        return self.best
+            now = model.attempt
+            self.settings.tick(f"convex program {turn + 1}: cost {now.cost:.6g}, {len(self.keys):,} rows")
+            price = self.urgency * max(now.cost, self.least) / self.usual
+            if isinstance(step := self._step(model, price), str):
+                self.radius /= 10
+                if self.radius < 1e-3 and len(self.history) == 1 and not self.best.met:
+                    raise NoAnswer("failed", f"{self.solver.name} ended with {quoted(step)} on a convex program.")
+            elif accepted := self._judge(now, step, price, turn):
+                model = self._model(accepted)
+                if accepted.met and (self._small(step) or self.idle > 10):
+                    return
+            if self.radius < 1e-12 or self.urgency > 1e9:
+                return
 
-    def _step(
-        self, model: Model, solver: Solver, keys: Ints, radius: float, price: float, usual: float
-    ) -> tuple[Attempt, float, float]:
-        """The model's optimum, with a `price` on any breach of the rows; that breach; and the step's squared length."""
-        now, agent = model.attempt, model.attempt.goal.agent
-        step, gradient = model.steps_in(program := Program(), radius)
-        values, jacobian = model.rows(keys)
+    def _model(self, attempt: Attempt) -> Model:
+        return Model(attempt, max(attempt.cost / len(self.goal.agent), self.least))
+
+    def _small(self, step: Step) -> bool:
+        return step.length <= 1e-10 * max(step.end.cost, self.least)
+
+    def _judge(self, now: Attempt, step: Step, price: float, turn: int) -> Attempt | None:
+        """Take or refuse a step, and adjust the rows, the trust region and the price for the next."""
+        scan, met = self.goal.scan(step.end.point)
+        end, breach = replace(step.end, met=met), max(scan.worst.max(), 0.0)
+        weight = min(2 * end.weights.sum(), price)
+        merit, merits = end.cost + weight * breach, [cost + weight * excess for cost, excess in self.history]
+        offered = scan.keys[scan.values > -min(NEAR * self.usual, breach)]
+        move = largest((end.point.responses - now.point.responses) / (now.point.responses + self.goal.agent.soft))
+        if merit > max(merits[-4:]) and not self._small(step):
+            if not breach or scan.keys[np.argmax(scan.values)] in self.keys:  # else a row was only missing
+                self.radius = min(move, self.radius) / 3
+            self.keys = np.union1d(self.keys, offered)
+            return None
+        if step.breach > 0.5 * self.history[-1][1] and not met and move < 0.9 * self.radius:
+            self.urgency *= 10  # the model would rather pay for the breach than mend it
+        late = turn / (PATIENCE if self.goal.target else PATIENCE / 3)  # at 0, responses merge, and never settle
+        creep = 1e-7 if late < 1 else 2e-5 * late**2
+        record = max(min(merits), self.best.cost if met and self.best.met else 0)
+        self.idle = 0 if merit < record - creep * end.cost else self.idle + 1
+        self.radius = min(2 * self.radius, WIDEST) if self.idle < 3 else self.radius / 2
+        self.keys = np.union1d(np.union1d(now.keys, end.keys), offered)
+        self.history.append((end.cost, breach))
+        if not self.best.met or (met and end.cost <= self.best.cost * (1 + 1e-7) + 1e-9 * self.least):
+            self.best = end
+        return end
+
+    def _step(self, model: Model, price: float) -> Step | str:
+        """To the model's optimum, with a price on any breach of the rows; or else the solver's reason."""
+        now, agent, keys, program = model.attempt, self.goal.agent, self.keys, Program()
+        (step, costs), (values, jacobian) = model.steps_in(program, self.radius), model.rows(keys)
         breach = program.variables("breach", None, lower=0)
-        program.rows("target", pair_labels(now, keys), {step: jacobian, breach: np.full(len(keys), -usual)}, upper=-values)
-        program.minimize({step: gradient, breach: np.array([price * usual / model.unit])}, Squares(step, model.roots))
-        solution = solver.solve(program, self.settings)
-        if solution.status == "limit" and self.settings.seconds_left <= 0:
-            raise OutOfTime
+        terms = {step: jacobian, breach: np.full(len(keys), -self.usual)}
+        program.rows("target", pair_labels(now, keys), terms, upper=-values)
+        costs[breach] = np.array([price * self.usual / model.unit])
+        program.minimize(costs, Squares(step, model.roots))
+        solution = self.solver.solve(program, self.settings)
+        self.settings.tick()
         if solution.values is None or solution.duals is None or not np.isfinite(solution.values).all():
-            raise NoAnswer("failed", f"{solver.name} ended with {quoted(solution.report)} on a convex program.")
+            return solution.report if solution.values is None else "no duals"
         steps = np.clip(solution.values[step.span], step.lower, step.upper)
-        prices, weights = np.split(np.maximum(-solution.duals * model.unit, 0), [len(agent)])
-        kept = weights > 1e-7 * weights.max(initial=0)
-        x, naive = agent.affordable(model.responses(steps)), agent.naive
+        prices, weights = np.split(-solution.duals * model.unit, [len(agent)])
+        prices = np.maximum(prices + model.worth, 0)
+        kept, naive = weights > 1e-7 * weights.max(initial=0), agent.naive
+        x = agent.affordable(model.responses(steps))
         # An interior-point solver moves even the responses that no row touches, by a little.
         idle = (abs(jacobian).T @ kept == 0).reshape(x.shape) & (np.abs(x - naive.responses) <= 1e-3 * model.sizes)
-        idle = (idle & (naive.used == now.point.used)).all(axis=1) & (np.arange(len(x)) >= now.goal.first_free)
-        x[idle], prices[idle] = naive.responses[idle], 0 if now.goal.by_distance else naive.multipliers[idle]
-        point = agent.at(x)
-        trial = Attempt(now.goal, point, False, prices, keys[kept], weights[kept])
-        return trial, solution.values[-1] * usual, model.unit * ((steps * (model.sizes / model.natural).ravel()) ** 2).sum()
+        idle = (idle & (naive.used == now.point.used)).all(axis=1) & (np.arange(len(x)) >= self.goal.first_free)
+        x[idle], prices[idle] = naive.responses[idle], 0 if self.goal.by_distance else naive.multipliers[idle]
+        end = Attempt(self.goal, agent.at(x), False, prices, keys[kept], weights[kept])
+        length = model.unit * ((steps * (model.sizes / model.natural).ravel()) ** 2).sum()
+        return Step(end, solution.values[-1] * self.usual, length)
 
 
 def pair_labels(attempt: Attempt, keys: Ints) -> Labels:

@@ -59,7 +59,10 @@ def _least_bonus(agent: Agent, favoured: Any, shift: float, settings: Settings) 
     def respond(logarithm: float) -> tuple[float, float, Point]:
         settings.tick("trying decoys")
         decoy = Decoy(agent.utility, Formula(usual * np.exp(logarithm), 1.0))
-        point = agent.at(replace(agent, utility=decoy).naive.responses)  # type: ignore[arg-type]
+        try:
+            point = agent.at(replace(agent, utility=decoy).naive.responses)  # type: ignore[arg-type]
+        except CheckFailed:  # so large a bonus drives out an essential good
+            return logarithm, np.inf, agent.naive
         return logarithm, share_shift(point) - shift, point
 
     low, high = respond(-WIDEST), respond(0.0)
@@ -68,7 +71,7 @@ def _least_bonus(agent: Agent, favoured: Any, shift: float, settings: Settings) 
     while low[1] < 0 and high[1] > 1e-3 * shift and high[0] - low[0] > 1e-4:
         trial = respond(low[0] + (high[0] - low[0]) * np.clip(low[1] / (low[1] - high[1]), 0.2, 0.8))
         low, high = (trial, high) if trial[1] < 0 else (low, trial)
-    return (low if low[1] >= 0 else high)[2]
+    return (low if low[1] >= 0 or high[1] == np.inf else high)[2]
 
 
 class MaskDecoy(Probed):
@@ -101,7 +104,9 @@ class MaskDecoy(Probed):
         reached = [point for point in found if share_shift(point) >= self.share_shift and Observer(point).passes]
         if not reached:
             most = max(map(share_shift, found))
-            raise NoAnswer("failed", f"No decoy was found with this shift. The most was {most:.3g}.", {"share_shift": most})
+            raise NoAnswer(
+                "failed", f"No decoy was found with this shift. The most was {most:.3g}.", {"share_shift": most}
+            )
         point, seed = max(reached, key=lambda point: point.levels.sum()), int(settings.seed or 0)
         message = report.CUT_SHORT if settings.seconds_left <= 0 else None
         return Candidate({"responses": point.responses}, predict(point, seed), message, None, compiled.backend(), seed)

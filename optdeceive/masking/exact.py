@@ -17,12 +17,14 @@ from optdeceive.core.labels import Labels
 from optdeceive.core.problem import GAP_TOLERANCE
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.masking.agent import Point
-from optdeceive.masking.boxes import ends
+from optdeceive.masking.bounds.boxes import ends
 from optdeceive.masking.functions import Own
 from optdeceive.masking.goal import Attempt, Goal
 from optdeceive.masking.search import RANK, descend
 from optdeceive.program.program import Program, Squares
 from optdeceive.program.solvers import find_solver
+
+SECONDS = 120  # on as few as three probes, SCIP may never close the gap
 
 
 class Symbol:
@@ -62,7 +64,9 @@ def _traced(part: Any, name: str, x: list[Any], *fixed: Floats) -> Any:
         raise InputError(f"a function cannot be put into Pyomo ({quoted(fault)})", remedy) from fault
 
 
-def exact_program(goal: Goal, start: Point, choose_goods: bool, radius: float, settings: Settings = UNLIMITED) -> Program:
+def exact_program(
+    goal: Goal, start: Point, choose_goods: bool, radius: float, settings: Settings = UNLIMITED
+) -> Program:
     """Unless the solver is to choose them, the goods in use are those of the start."""
     agent, count, naive = goal.agent, len(goal.agent), goal.agent.naive
     limits.require_within(count, limits.EXACT_PROBES, "probes in the exact model", "Use the method `convex`.")
@@ -72,8 +76,8 @@ def exact_program(goal: Goal, start: Point, choose_goods: bool, radius: float, s
     bounds = (low * (used & ~optional)).ravel(), (high * used).ravel()
     response = program.variables("response", agent.labels, *bounds, start.responses.ravel())
     level = program.variables("level", probes, upper=naive.levels + 1e-6 * goal.scale, initial=start.levels)
-    kept = (0, np.inf) if agent.fitted else (naive.multipliers,) * 2
-    program.variables("multiplier", probes, *kept, start.multipliers)
+    least, most = naive.multipliers * (not agent.fitted), naive.multipliers * (np.inf if agent.fitted else 1)
+    program.variables("multiplier", probes, least, most, start.multipliers)
     if goal.by_distance:
         change = program.variables("change", agent.labels, initial=(start.responses - naive.responses).ravel())
         unit = sparse.eye_array(len(change), format="csr")
@@ -127,7 +131,7 @@ def _finished(goal: Goal, values: Floats, settings: Settings) -> Attempt:
     """Convex steps take a solver's answer from its tolerance to ours, and find its multipliers."""
     x = goal.agent.tidied(values)
     x = goal.agent.affordable(np.where(x.any(axis=1, keepdims=True), x, goal.agent.floors))
-    return descend(goal, x, replace(settings, solver=None, options={}))
+    return descend(goal, x, settings.without_solver())
 
 
 def solve_nlp(goal: Goal, settings: Settings) -> Attempt:
@@ -146,16 +150,20 @@ def solve_nlp(goal: Goal, settings: Settings) -> Attempt:
     return min(ends, key=RANK)
 
 
-def solve_globally(best: Attempt, proved: float, settings: Settings) -> tuple[Attempt, float | None]:
-    """The best mask, and the solver's bound. A known mask narrows the search, and a known bound ends it once met."""
+def solve_globally(best: Attempt, proved: float, settings: Settings) -> tuple[Attempt, float | None, str | None]:
+    """The best mask, the solver's bound, and any message. A known mask and bound shorten the search."""
     solver, goal = find_solver(settings.solver or "scip"), best.goal
-    if solver.name == "scip" and proved:
-        solver = replace(solver, options={**solver.options, "limits/primal": proved * (1 + GAP_TOLERANCE)})
+    if solver.name != "scip":
+        raise InputError(f"{solver.name} proves no global optimum", "Leave the solver out, or use the method `nlp`.")
+    usual = {"limits/primal": proved * (1 + GAP_TOLERANCE)} | (
+        {} if settings.deadline < np.inf else {"limits/time": SECONDS}
+    )
+    solver = replace(solver, options={**solver.options, **usual})
     radius = 1.001 * best.cost**0.5 + 1e-5 * goal.agent.most.max() if best.met and goal.by_distance else np.inf
     try:
         solution = solver.solve(exact_program(goal, best.point, True, radius, settings), settings)
     except OutOfTime:
-        return best, None
+        return best, None, None
     if solution.status == "infeasible" and not best.met:
         raise NoAnswer("infeasible", f"{solver.name} reports that no responses reach this margin. Any from 0 can be.")
     if solution.status not in ("solved", "limit"):
@@ -163,4 +171,5 @@ def solve_globally(best: Attempt, proved: float, settings: Settings) -> tuple[At
     if solution.values is not None:
         grace = replace(settings, deadline=settings.deadline + 0.5)
         best = min(best, _finished(goal, solution.values, grace), key=RANK)
-    return best, solution.bound
+    stopped = f"SCIP stopped with {quoted(solution.report)}. Without a time limit of yours, it has {SECONDS} s."
+    return best, solution.bound, stopped if solution.status == "limit" else None

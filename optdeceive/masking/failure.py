@@ -43,7 +43,9 @@ class Failure:
         chances = np.concatenate([ndtr(-scores).sum(axis=1) for _, scores in self._scores(point)])
         return 1.0 if chances.max() >= 1 else float(0.0 - np.expm1(np.log1p(-chances).sum()))
 
-    def count(self, point: Point, model: str, samples: int, keep_garp: bool, most: float | None, settings: Settings) -> int:
+    def count(
+        self, point: Point, model: str, samples: int, keep_garp: bool, most: float | None, settings: Settings
+    ) -> int:
         """Of failures, in so many draws of the noise."""
         random = np.random.default_rng([settings.seed or 0, 11])
         if model == "recomputed":
@@ -54,7 +56,9 @@ class Failure:
                 j = np.flatnonzero((row < NEVER) if model == "kept" else np.arange(len(x)) != k)
                 for begin in range(0, samples if len(j) else 0, step := max(CELLS // max(len(j), 1), 1)):
                     settings.report(f"simulating noisy probes: {k / len(x):.0%}")
-                    true = agent.probes[k] - random.standard_normal((min(step, samples - begin), x.shape[1])) @ self.root.T
+                    true = (
+                        agent.probes[k] - random.standard_normal((min(step, samples - begin), x.shape[1])) @ self.root.T
+                    )
                     multipliers = np.full(len(true), point.multipliers[k])
                     if model == "refitted" and agent.fitted:
                         multipliers = least_squares(point.slopes[0][k], true, point.used[k])
@@ -67,7 +71,9 @@ class Failure:
         agent = self.goal.agent
         seen = agent.probes + random.standard_normal(agent.probes.shape) @ self.root.T
         if (seen <= 0).any():
-            cause = f"the noise can make probe {np.argwhere(seen <= 0)[0, 0]} negative, and it then has no best response"
+            cause = (
+                f"the noise can make probe {np.argwhere(seen <= 0)[0, 0]} negative, and it then has no best response"
+            )
             raise InputError(cause, "Give less noise, or another `noise_model`.", key=("probe_noise",))
         settings.tick("masking again for noisy probes")
         anew, quiet = replace(self, goal=replace(self.goal, agent=agent.facing(seen))), replace(settings, progress=None)

@@ -42,14 +42,19 @@ class Formula:
     def outer(self, total: Any) -> Any:
         return total
 
-    def margins(self, x: Any) -> Any:
+    def term_slopes(self, x: Any) -> Any:
         return x ** (self.parameter - 1) * (self.parameter * self.weights)
+
+    def margins(self, x: Any) -> Any:
+        return self.term_slopes(x)
 
     def gain(self, x: Any, power: float = 1) -> Any:
         return 1.0
 
 
 class Ces(Formula):
+    degree = 1.0  # of homogeneity
+
     def outer(self, total: Any) -> Any:
         return total ** (1 / self.parameter)
 
@@ -70,11 +75,15 @@ class Log(Formula):
     def terms(self, x: Any) -> Any:
         return np.log(x + self.parameter) * self.weights
 
-    def margins(self, x: Any) -> Any:
+    def term_slopes(self, x: Any) -> Any:
         return (x + self.parameter) ** -1 * self.weights
 
 
 class CobbDouglas(Log):
+    @property
+    def degree(self) -> float:
+        return float(self.weights.sum().round(14))
+
     def outer(self, total: Any) -> Any:
         return np.exp(total)
 

@@ -100,10 +100,10 @@ class Own:
 
     concave = False  # as far as is known
 
-    def value(self, *arrays: Floats) -> Floats:
+    def value(self, *arrays: Any) -> Any:
         return self.function(*arrays)
 
-    def gradient(self, *arrays: Floats) -> Floats:
+    def gradient(self, *arrays: Any) -> Any:
         return (self.given_gradient or self.differenced)(*arrays)
 
     def differenced(self, *arrays: Floats) -> Floats:

@@ -34,6 +34,11 @@ class Goal:
         worth = largest(naive.multipliers) * self.agent.limit
         return max(map(abs, naive.margins.values())) + 1e-3 * worth + 10 * ROUNDING / ACCURACY * largest(naive.levels)
 
+    @property
+    def needs_masking(self) -> bool:
+        """A naive margin that is only rounding needs none."""
+        return self.agent.naive.margins[self.slack] > self.target + 1e-3 * ACCURACY * self.scale
+
     @cached_property
     def families(self) -> list[Rows]:
         """They aim a little inside the target, so that the tolerance does not lead beyond it."""
@@ -136,6 +141,7 @@ class Attempt:
         """What a step could still save, by the multipliers' account. At a stationary point it is 0."""
         goal, point = self.goal, self.point
         pull, stiffness = self.pull(point), goal.stiffness(point)
-        steps = np.maximum(-pull / stiffness, np.minimum(goal.agent.floors - point.responses, 0)) * point.used
+        ends = np.minimum(goal.agent.floors - point.responses, 0), point.responses + goal.agent.soft
+        steps = np.clip(-pull / stiffness, *ends) * point.used
         unused = self.prices @ (goal.agent.limit - point.spent) - self.weights @ goal.linearised(point, self.keys)[0]
         return float(abs(unused) - (steps * (pull + stiffness * steps / 2)).sum())

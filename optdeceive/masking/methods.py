@@ -15,11 +15,11 @@ from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.text import number
 from optdeceive.masking.agent import Point
 from optdeceive.masking.audit import predict
-from optdeceive.masking.bound import ENOUGH, Bounding
+from optdeceive.masking.bounds.lower import ENOUGH, Bounding
 from optdeceive.masking.convex import WIDEST, Model, pair_labels
 from optdeceive.masking.goal import Attempt
 from optdeceive.masking.report import CUT_SHORT
-from optdeceive.masking.search import cheapest_pairs, least_mask, meeting, over_goods, shrunk
+from optdeceive.masking.search import RANK, cheapest_pairs, least_mask, meeting, over_goods, shrunk, steep_starts
 from optdeceive.program.program import LazyRows, Program, Squares
 from optdeceive.program.solvers import find_solver
 
@@ -37,18 +37,18 @@ def run(mask: "Mask", method: str, settings: Settings) -> Candidate:
         from optdeceive.masking.exact import solve_globally, solve_nlp
 
         mask.require_exact_model(method)
-    needed, own = goal.agent.naive.margins[goal.slack] > goal.target, replace(settings, solver=None, options={})
+    needed, own, message = goal.needs_masking, settings.without_solver(), None
     if method == "nlp" and needed:
         plain = solve_nlp(goal, settings)
         bounding = Bounding(plain, settings)
     elif method == "global" and needed:
         plain, bounding = _bounded(least_mask(goal, own), own)
-        plain, reported = solve_globally(plain, bounding.value, settings)
+        plain, reported, message = solve_globally(plain, bounding.value, settings)
         certificate |= {} if reported is None else {"solver_bound": np.array([reported])}
     else:
         plain, bounding = _bounded(least_mask(goal, settings), settings)
     final = _completed(mask, plain, settings)
-    message = CUT_SHORT if settings.seconds_left <= 0 else None
+    message = CUT_SHORT if settings.seconds_left <= 0 else message
     certificate |= bounding.certificate
     if final.goal.cushion is None:
         certificate |= {"rows": final.keys, "row_multipliers": final.weights, "budget_multipliers": final.prices}
@@ -60,9 +60,10 @@ def _bounded(attempt: Attempt, settings: Settings) -> tuple[Attempt, Bounding]:
     """Where the bound leaves a wide gap, it also shows where to look for a cheaper mask."""
     for _ in range(RESTARTS):
         bounding = Bounding(attempt, settings)
-        if not 0 < bounding.value < ENOUGH * attempt.cost or settings.seconds_left <= 0:
+        if bounding.suggestion is None or bounding.value >= ENOUGH * attempt.cost or settings.seconds_left <= 0:
             break
-        other = over_goods(attempt.goal, bounding.suggestion, settings)
+        starts = [bounding.suggestion, *(steep_starts(attempt.goal) if bounding.value < 0.8 * attempt.cost else ())]
+        other = min((over_goods(attempt.goal, start, settings) for start in starts), key=RANK)
         if not other.met or other.cost > 0.99 * attempt.cost:
             break
         attempt = other
@@ -87,7 +88,7 @@ def _candidate(mask: "Mask", point: Point, proof: dict[str, Any], message: str |
     proof = proof | predict(point, seed := int(settings.seed or 0))
     if mask.failure:
         try:
-            own = replace(settings, solver=None, options={})
+            own = settings.without_solver()
             failures = mask.failure.count(point, mask.noise_model, mask.draws, mask.keep_garp, mask.max_failure, own)
             proof["failures"] = np.array([failures])
         except OutOfTime:
@@ -126,11 +127,12 @@ def _in_users_units(attempt: Attempt) -> Program:
     """The model with all its rows, and with the responses as variables. Its objective estimates the mask's cost."""
     goal, agent, model, program = attempt.goal, attempt.goal.agent, Model(attempt, 1.0), Program()
     response = program.variables("response", agent.labels, lower=0)
-    step, gradient = model.steps_in(program, WIDEST)
+    step, costs = model.steps_in(program, WIDEST)
     terms = {response: sparse.eye_array(len(step)), step: -sparse.diags_array(model.sizes.ravel())}
     program.rows("moved", agent.labels, terms, equal=attempt.point.responses.ravel())
-    so_far = program.variables("cost_so_far", None, attempt.cost, attempt.cost)
-    program.minimize({step: gradient, so_far: np.ones(1)}, Squares(step, model.roots))
+    constant = attempt.cost - model.worth @ (agent.limit - attempt.point.spent)
+    costs[program.variables("cost_so_far", None, constant, constant)] = np.ones(1)
+    program.minimize(costs, Squares(step, model.roots))
 
     def add_family(name: str, at: int) -> None:
         first, rows = at * len(agent) ** 2, goal.families[at]

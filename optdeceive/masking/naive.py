@@ -21,10 +21,9 @@ def naive_responses(agent: Agent) -> Floats:
     best = np.argmax(levels >= levels.max(axis=0) - ROUNDING * np.abs(levels), axis=0)
     responses = ends[best, np.arange(len(agent))]
     if (errors := optimality_errors(agent, responses)).max() > TOLERANCE:
-        raise CheckFailed(
-            f"the naive response to {agent.noun} {agent.first + np.argmax(errors)} misses the conditions for an optimum by "
-            f"{errors.max():.2g}; the utility must be smooth, with an optimum at which its gradient is finite"
-        )
+        probe = f"{agent.noun} {agent.first + np.argmax(errors)}"
+        cause = f"the naive response to {probe} misses the conditions for an optimum by {errors.max():.2g}"
+        raise CheckFailed(f"{cause}; the utility must be smooth, with an optimum at which its gradient is finite")
     return responses
 
 
@@ -60,7 +59,7 @@ def _ascend(agent: Agent, x: Floats) -> Floats:
         damping = 1 / pace[:, None] + 2 * np.maximum(own, 0)  # where returns rise, Newton's step would lead downhill
         system[:, :-1, :-1] = damping[..., None] * unit - elasticities
         system[:, :-1, -1], system[:, -1, :-1] = 1, shares
-        steps = np.linalg.solve(system, np.c_[excess, np.zeros(count)][..., None])[:, :-1, 0]
+        steps = np.linalg.solve(system, np.c_[excess * ~leaving, np.zeros(count)][..., None])[:, :-1, 0]
         steps = np.clip(steps, -8, np.maximum(1, -np.log(shares + 1e-300) / 2)) * ~leaving * active[:, None]
         trial = agent.spending_all(np.maximum(x * np.exp(steps), 1e-100 * agent.most))
         reached = agent.levels(trial)

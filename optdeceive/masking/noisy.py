@@ -39,7 +39,7 @@ class MaskNoisy(Probed):
     weight: Annotated[Number, Field(ge=0, le=1e100)] = Field(description="The utility that certain confusion is worth.")
     samples: Samples = Field(None, description="Draws of the noise for the threshold, and for the confusion.")
     trials: Annotated[Count, Field(ge=0, le=limits.DRAWS)] | None = Field(None, description="For the rejection rate.")
-    spsa: Spsa = Field(default_factory=Spsa, description="The settings of that method.")
+    spsa: Spsa = Field(Spsa.model_construct(), description="The settings of that method.")
 
     def __init__(self, probes: Any = None, utility: Any = None, **fields: Any) -> None:
         super().__init__(probes, utility, **fields)
@@ -94,7 +94,9 @@ class MaskNoisy(Probed):
         for name, seen in (("confusion", point), ("naive_confusion", self.agent.naive)):
             counts[name] = confusion.count(seen, detector.samples, np.random.default_rng([settings.seed or 0, 6]))
         if detector.trials:
-            counts["rejection_rate"] = int(detector.rejections(np.array([threshold]), True, settings, Observer(point).choices)[0])
+            counts["rejection_rate"] = int(
+                detector.rejections(np.array([threshold]), True, settings, Observer(point).choices)[0]
+            )
         return counts
 
     def _draws(self) -> dict[str, int]:
@@ -119,9 +121,13 @@ class MaskNoisy(Probed):
         reached = int((self._extremes(fresh) >= threshold).sum())
         if disagree(detector.rank, detector.samples, reached, detector.samples, 5):
             raise CheckFailed("the threshold does not agree with fresh draws")
-        for (name, draws), found in zip(self._draws().items(), self._counts(point, threshold, fresh).values(), strict=True):
+        for (name, draws), found in zip(
+            self._draws().items(), self._counts(point, threshold, fresh).values(), strict=True
+        ):
             if disagree(reader.numbers(name, 1)[0], draws, found, draws, 5):
-                raise CheckFailed(f"{name} is given as {result.metrics[name]:.4g}, but fresh draws give {found / draws:.4g}")
+                raise CheckFailed(
+                    f"{name} is given as {result.metrics[name]:.4g}, but fresh draws give {found / draws:.4g}"
+                )
         return ["the estimates agree with fresh draws", "that no responses are better is not checked"]
 
     def program(self, method: str | None = None, **parameters: Any) -> NoReturn:

@@ -64,7 +64,9 @@ class Record:
             return np.empty(0)
         levels, multipliers, spent = numbers.T
         inwards = levels - new.levels + multipliers * (budget.cost(probes, new.responses) - spent)
-        return np.maximum(inwards, new.levels - levels + new.multipliers * (budget.cost(new.agent.probes, responses) - new.spent))
+        return np.maximum(
+            inwards, new.levels - levels + new.multipliers * (budget.cost(new.agent.probes, responses) - new.spent)
+        )
 
 
 class OnlineMask:
@@ -84,10 +86,16 @@ class OnlineMask:
             agent = self._begin(*read_probes(self.keys.expected, self.keys.goods))
             if self.keys.margin_fraction is not None:
                 self.target = self.keys.margin_fraction * agent.naive.margins["largest"]
-            self._record.add(least_mask(Goal(agent, PLANNED * self.target, by_distance=self.keys.cost == "distance"), UNLIMITED).point)
+            self._record.add(
+                least_mask(
+                    Goal(agent, PLANNED * self.target, by_distance=self.keys.cost == "distance"), UNLIMITED
+                ).point
+            )
             self._record.planned = len(agent)
         elif margin is None:
-            raise InputError("a fraction needs a naive margin", "Give `expected` probes, or `margin`.", key=("margin_fraction",))
+            raise InputError(
+                "a fraction needs a naive margin", "Give `expected` probes, or `margin`.", key=("margin_fraction",)
+            )
 
     def _begin(self, probes: Floats, goods: list[str]) -> Agent:
         self._agent, self._record = self.keys.agent_for(probes, goods), Record(len(goods))
@@ -111,7 +119,9 @@ class OnlineMask:
         if probes.shape[1] != (record.goods or probes.shape[1]):
             cause = f"probe {len(self)} has {probes.shape[1]} numbers, for {record.goods} goods"
             raise InputError(cause, "Give one for each.")
-        agent = (self._agent or self._begin(probes, list(map(str, range(probes.shape[1]))))).facing(probes, first=len(self))
+        agent = (self._agent or self._begin(probes, list(map(str, range(probes.shape[1]))))).facing(
+            probes, first=len(self)
+        )
         record = self._record
         for first in sorted({0, record.planned}):
             point, met = self._against(first, agent)
@@ -135,6 +145,8 @@ class OnlineMask:
             best = over_goods(goal, np.r_[responses[working], point.responses], UNLIMITED)
             if not best.met:
                 alike = responses[[np.argmin(np.abs(np.log(probes / agent.probes)).sum(axis=1))]]
-                best = min(best, over_goods(goal, np.r_[responses[working], agent.affordable(alike)], UNLIMITED), key=RANK)
+                best = min(
+                    best, over_goods(goal, np.r_[responses[working], agent.affordable(alike)], UNLIMITED), key=RANK
+                )
             point, level = agent.at(best.point.responses[-1:]), self.target + 2 * ACCURACY * goal.scale
         return point, bool(slacks.max(initial=-np.inf) <= level)

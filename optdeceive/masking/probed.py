@@ -28,7 +28,7 @@ from optdeceive.preference.observed import Numbers
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-OVERSPEND = 1e-7  # of the limit: what an outside solver's tolerance may leave
+OVERSPEND = 1e-6  # of the limit: what an outside solver's tolerance may leave
 
 
 def _or_own(own: type) -> WrapValidator:
@@ -45,14 +45,16 @@ def _or_own(own: type) -> WrapValidator:
 class Tastes(Spec):
     utility: Annotated[Family, _or_own(Utility)] = Field(description="A family, or from Python an od.Utility.")
     budget: Annotated[BudgetFamily, _or_own(Budget)] = Field(
-        default_factory=BudgetFamily, description="A family, or from Python an od.Budget. Linear by default."
+        BudgetFamily.model_construct(), description="A family, or from Python an od.Budget. Linear by default."
     )
     multipliers: Annotated[Literal["fitted", "naive"], spelt("fitted", "naive")] = Field(
         "fitted", description="Whether each λ is fitted at the response sent, or kept from the naive one."
     )
 
     def agent_for(self, probes: Floats, goods: list[str]) -> Agent:
-        return replace(reading.make_agent(probes, goods, self.utility, self.budget), fitted=self.multipliers == "fitted")
+        return replace(
+            reading.make_agent(probes, goods, self.utility, self.budget), fitted=self.multipliers == "fitted"
+        )
 
 
 class Probed(Problem, Tastes):
@@ -118,10 +120,12 @@ class Probed(Problem, Tastes):
         from optdeceive.masking.audit import check_audit
 
         naive, (audit, intervals) = self.agent.naive, check_audit(point, reader)
+        traces = point.used & (point.responses < 100 * self.agent.floors) & (point.responses != naive.responses)
         metrics = {
             "distance": float(((point.responses - naive.responses) ** 2).sum()),
             "utility_loss": max(float((naive.levels - point.levels).sum()), 0.0),
             "naive_utility": float(naive.levels.sum()),
+            "traces": int(traces.any(axis=1).sum()) * self.agent.fitted,
         }
         return metrics | audit, intervals, {"responses": point.responses, "naive_responses": naive.responses.copy()}
 

@@ -68,7 +68,9 @@ class Mask(Probed):
 
     @cached_property
     def goal(self) -> Goal:
-        target = (self.margin_fraction or 0.0) * self.agent.naive.margins[self.slack] if self.margin is None else self.margin
+        target = (
+            (self.margin_fraction or 0.0) * self.agent.naive.margins[self.slack] if self.margin is None else self.margin
+        )
         return Goal(self.agent, target + 0.0, self.slack, self.cost == "distance")
 
     @cached_property
@@ -111,7 +113,7 @@ class Mask(Probed):
     def program(self, method: str | None = None, at: Any = None, **parameters: Any) -> "Program":
         """`convex`: the model near the responses `at`; by default the last of the sequence, whose optimum is the mask.
 
-        `nlp`: the exact model, starting `at` some responses, by default the naive ones. `global` also chooses the goods.
+        `nlp`: the exact model, starting `at` responses, by default the naive ones. `global` also chooses the goods.
         """
         for key in parameters:
             raise InputError(f"the program has no parameter {quoted(key)}", "It takes `method` and `at`.")

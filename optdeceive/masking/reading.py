@@ -58,22 +58,22 @@ def rows_of_numbers(given: Any, first: int = 0) -> Floats:
     def error(row: int, good: int, cause: str, remedy: str) -> InputError:
         return InputError(cause, remedy, key=("probes", first + row))
 
-    if not isinstance(given, np.ndarray) or given.dtype.kind not in "fiu" or given.ndim != 2:
-        if not isinstance(given, list | tuple | np.ndarray) or not np.iterable(given) or not len(given):
-            raise InputError(f"{quoted(given)} holds no probes", "Give rows of numbers, or a table.", key=("probes",))
-        for at, row in enumerate(given):
-            if not np.iterable(row) or isinstance(row, str | Mapping) or not all(map(_is_number, row)):
-                raise error(at, 0, f"probe {first + at} is {quoted(row)}", "Give a number for each good.")
-            if len(row) != len(given[0]):
-                cause = f"probe {first + at} has {len(row)} numbers, and probe {first} has {len(given[0])}"
-                raise error(at, 0, cause, "Give a number for each good.")
-    probes = np.ma.filled(np.ma.array(given, dtype=float, copy=True), np.nan)
+    if not isinstance(given, list | tuple | np.ndarray) or getattr(given, "ndim", 1) == 0 or not len(given):
+        raise InputError(f"{quoted(given)} holds no probes", "Give rows of numbers, or a table.", key=("probes",))
+    numeric = isinstance(given, np.ndarray) and given.dtype.kind in "fiu" and given.ndim == 2
+    for at, row in enumerate(() if numeric else given):
+        if not hasattr(row, "__len__") or isinstance(row, str | Mapping) or not all(map(_is_number, row)):
+            raise error(at, 0, f"probe {first + at} is {quoted(row)}", "Give a number for each good.")
+        if len(row) != len(given[0]):
+            cause = f"probe {first + at} has {len(row)} numbers, and probe {first} has {len(given[0])}"
+            raise error(at, 0, cause, "Give a number for each good.")
+    probes: Floats = np.ma.filled(np.ma.array(given, dtype=float, copy=True), np.nan)
     _require_positive(probes, error, first)
     return np.ascontiguousarray(probes)
 
 
 def _is_number(cell: Any) -> bool:
-    return isinstance(cell, Real) and not isinstance(cell, bool) and not abs(cell) > 1e300
+    return isinstance(cell, float | np.number) or (type(cell) is int and abs(cell) < 1e300)
 
 
 def _require_positive(probes: Floats, error: Callable[[int, int, str, str], InputError], first: int = 0) -> None:
@@ -92,7 +92,7 @@ def make_agent(probes: Floats, goods: Sequence[str], utility: Family | Utility, 
         raise InputError(f"the limit {quoted(budget.limit)} is not a positive number", "Give one.", key=("budget",))
     formula = utility.formula(len(goods)) if isinstance(utility, Family) else None
     essential = np.full(len(goods), bool(formula and formula.essential))
-    agent = Agent(probes, goods, formula, Linear(), float(budget.limit), essential)  # type: ignore[arg-type]
+    agent = Agent(probes, goods, formula, Linear(), float(budget.limit), essential)
     if isinstance(budget, Budget):
         agent = replace(agent, budget=_own(budget.cost, budget.gradient, "budget", probes, agent.most / len(goods)))
     else:

@@ -30,10 +30,17 @@ def audit_lines(result: Result, *rows: list[str]) -> list[str]:
     table.append(["unspent budget", "0%", f"{metrics['unspent']:.1%}"])
     lines = aligned(table)
     if not metrics["garp"]:
-        lines.append("  Failing GARP gives the masking away.")
+        lines.append(
+            "  Failing GARP gives the masking away." + " `keep_garp` prevents it." * (result.problem.kind == "mask")
+        )
     before, after = (result.intervals.get(f"{prefix}prediction_error") for prefix in ("naive_", ""))
-    if metrics["distance"] and before and after and after[0] <= before[1]:
-        lines.append("  The observer predicts demand about as well as before, so the utility is not hidden.")
+    if not (before and after):
+        lines.append("  No demand is predicted where the Afriat numbers are too large to work with.")
+    elif result.problem.kind != "mask-decoy" and metrics["distance"] and after[0] <= before[1]:
+        lines.append("  The observer predicts demand about as well as before. The kind `mask-decoy` hides more.")
+    if metrics["traces"]:
+        traces = counted(metrics["traces"], "response")
+        lines.append(f"  A mere trace of a good moves λ in {traces}. `multipliers: naive` rules that out.")
     return lines
 
 
@@ -47,13 +54,11 @@ def describe_mask(mask: "Mask", result: Result) -> list[str]:
         proved = f"at least {number(result.bound)} is needed, which is {result.bound / cost:.1%} of this"
     rows[mask.cost == "utility"][1] += f"  ({proved})"
     if mask.failure:
-        rows.append(["failure chance", estimate(result, "failure_chance") if "failure_chance" in result.intervals else "-"])
+        rows.append(
+            ["failure chance", estimate(result, "failure_chance") if "failure_chance" in result.intervals else "-"]
+        )
         rows.append(["its proved bound", f"{number(metrics['failure_bound'], 3)}, if the responses and λ are kept"])
-    lines = [*aligned(rows), "", *audit_lines(result, _margins(mask, result))]
-    if metrics["traces"] and mask.agent.fitted:
-        traces = counted(metrics["traces"], "response")
-        lines.append(f"  A mere trace of a good moves λ in {traces}. `multipliers: naive` rules that out.")
-    return lines
+    return [*aligned(rows), "", *audit_lines(result, _margins(mask, result))]
 
 
 def _loss(result: Result) -> list[str]:
@@ -70,9 +75,16 @@ def describe_noisy(result: Result) -> list[str]:
 
 
 def describe_decoy(result: Result) -> list[str]:
-    return [*aligned([_loss(result), ["share shift", number(result.metrics["share_shift"], 3)]]), "", *audit_lines(result)]
+    return [
+        *aligned([_loss(result), ["share shift", number(result.metrics["share_shift"], 3)]]),
+        "",
+        *audit_lines(result),
+    ]
 
 
 def _margins(mask: "Mask", result: Result) -> list[str]:
-    shown = (number(round(result.metrics[name] / mask.goal.scale, 8) * mask.goal.scale, 5) for name in ("naive_margin", "margin"))
+    shown = (
+        number(round(result.metrics[name] / mask.goal.scale, 8) * mask.goal.scale, 5)
+        for name in ("naive_margin", "margin")
+    )
     return [f"margin ({mask.slack} slack)", *shown]

@@ -6,7 +6,7 @@ A slack is divided by its multiplier. That leaves a row that is nearly linear, a
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from scipy import sparse
 from optdeceive.core.arrays import Floats, Ints, Sparse
 from optdeceive.masking.agent import Agent, Point
 
-TOP = 3  # rows that a scan offers for each probe, as the source and as the sink
+TOP = 2  # rows that a scan offers for each probe, as the source and as the sink
 SEPARATION = 1e-7  # of the limit, by which a response that ranks higher must be out of reach
 
 
@@ -217,10 +217,12 @@ class Average(Rows):
     def pull(self, own: Point, others: Point, keys: Ints, weights: Floats) -> Floats:
         agent, prices = own.agent, own.slopes[1]
         if agent.linear:
-            paid = others.multipliers @ agent.probes
+            paid: Any = others.multipliers @ agent.probes
         else:
             paid = sum(
-                np.tensordot(others.multipliers[piece], agent.budget.prices(agent.probes[piece, None], own.responses), 1)
+                np.tensordot(
+                    others.multipliers[piece], agent.budget.prices(agent.probes[piece, None], own.responses), 1
+                )
                 for piece in agent.pieces(np.arange(len(agent)))
             )
         gradient = paid - (others.multipliers + (len(agent) - 1) * own.multipliers)[:, None] * prices

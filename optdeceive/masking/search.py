@@ -21,7 +21,7 @@ from optdeceive.preference.search import Search
 from optdeceive.preference.worst_cycles import find_ccei
 
 RANK = attrgetter("rank")
-PAIRS = 4
+PAIRS = 6
 ROUNDS = 10
 
 
@@ -40,24 +40,25 @@ def descend(goal: Goal, start: Attempt | Floats, settings: Settings) -> Attempt:
 def least_mask(goal: Goal, settings: Settings) -> Attempt:
     """Under the target alone."""
     naive = goal.agent.naive
-    if naive.margins[goal.slack] <= goal.target:
+    if not goal.needs_masking:
         return goal.attempt(goal.agent.at(naive.responses), met=True)
     goals = [replace(goal, pair=int(pair)) for pair in cheapest_pairs(goal)] if goal.slack == "smallest" else [goal]
     best = min((over_goods(each, naive.responses, settings) for each in goals), key=RANK)
-    if goal.slack == "average" and goal.agent.fitted:
-        best = min([best, *(descend(goal, start, settings) for start in _steep_starts(goal))], key=RANK)
+    if goal.slack == "average":
+        best = min([best, *(descend(goal, start, settings) for start in steep_starts(goal))], key=RANK)
     if not best.met and (safe := shrunk(best, False)).met:
         best = over_goods(best.goal, safe.point.responses, settings)
     return best
 
 
-def _steep_starts(goal: Goal) -> list[Floats]:
-    """One response can drag the average down alone, by nearly dropping an essential good: its λ then has no limit."""
+def steep_starts(goal: Goal) -> list[Floats]:
+    """A response that nearly drops an essential good has a λ without limit, which can mend all its rows at once."""
     agent, naive, found = goal.agent, goal.agent.at(goal.agent.naive.responses), []
-    for good, share in product(np.flatnonzero(agent.essential), 10.0 ** -np.arange(1, 6)):
+    broken, every = goal.scan(naive)[0].worst > 0, np.arange(len(agent))[:, None]
+    for good, share in product(np.flatnonzero(agent.essential & agent.fitted), 10.0 ** -np.arange(1, 6)):
         trial = agent.at(naive.responses * np.where(np.arange(len(agent.goods)) == good, share, 1))
-        costs = np.where(goal.scan(trial, naive)[0].worst <= 0, goal.costs(trial), np.inf)
-        found.append((costs.min(), np.where((np.arange(len(agent)) == costs.argmin())[:, None], trial.responses, naive.responses)))
+        costs = np.where(broken & (goal.scan(trial, naive)[0].worst <= 0), goal.costs(trial), np.inf)
+        found.append((costs.min(), np.where(every == costs.argmin(), trial.responses, naive.responses)))
     return [start for cost, start in sorted(found, key=itemgetter(0))[:2] if cost < np.inf]
 
 
@@ -133,7 +134,9 @@ def shrunk(attempt: Attempt, keep_garp: bool, also: Callable[[Point], bool] = la
         best, near, far = goal.attempt(goal.agent.at(goal.common)), 0.0, 1.0
         for _ in range(10):
             middle = (near + far) / 2
-            trial = goal.attempt(goal.agent.at(goal.agent.affordable(middle * end.responses + (1 - middle) * goal.common)))
+            trial = goal.attempt(
+                goal.agent.at(goal.agent.affordable(middle * end.responses + (1 - middle) * goal.common))
+            )
             if trial.met and also(trial.point) and (not keep_garp or Observer(trial.point).passes):
                 best, near = trial, middle
             else:

@@ -28,13 +28,14 @@ class Spsa(Spec):
     def run(self, confusion: Confusion, random: np.random.Generator, settings: Settings) -> Point:
         """The best of the points at which it pauses, judged on one set of draws."""
         agent, judge, size = confusion.agent, confusion.draw(500, random), 0.0
-        start, floors = confusion.starts(1, random)[0], agent.floors / agent.most
+        naive, floors = agent.at(agent.naive.responses), agent.floors / agent.most
+        start = [*confusion.starts(naive, confusion.weight, 1, random), naive][0]
         used, shares = start.used, start.responses / agent.most
 
         def at(trial: Floats) -> Point:
             return agent.at(agent.affordable(onto_budgets(np.where(used, trial, -1e9), floors * used) * agent.most))
 
-        best = min(agent.at(agent.naive.responses), start, key=lambda point: confusion.objective(point, judge))
+        best = min(naive, start, key=lambda point: confusion.objective(point, judge))
         least = confusion.objective(best, judge)
         with suppress(OutOfTime):
             for step in range(self.steps):

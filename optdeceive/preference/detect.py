@@ -75,7 +75,9 @@ Significance = Annotated[Number, Field(ge=1e-5, lt=1, description="The chance of
 Samples = Annotated[Count, Field(ge=1, le=limits.DRAWS)] | None
 
 
-def detector_for(choices: Choices, noise: Noise, significance: float, samples: int | None, trials: int | None) -> Detector:
+def detector_for(
+    choices: Choices, noise: Noise, significance: float, samples: int | None, trials: int | None
+) -> Detector:
     """With the default numbers of draws, where none are given."""
     samples = samples or max(9_999, round(50 / significance) - 1)
     affordable = min(int(TRIAL_PAIRS / (choices.sizes**2).sum()), 1000)

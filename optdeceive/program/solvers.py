@@ -72,6 +72,7 @@ _HIGHS = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e
 _CLARABEL = {"tol_feas": 1e-10, "tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "max_step_fraction": 0.8, "max_iter": 500}
 _SCS = {"eps_abs": 1e-9, "eps_rel": 1e-9}
 _SCIP = {"numerics/feastol": 1e-7, "limits/gap": 2e-7, "limits/absgap": 2e-7}
+_SCIP["constraints/nonlinear/tightenlpfeastol"] = False  # its LP solver refuses that, and says so each time
 _IPOPT = {"tol": 1e-10, "bound_relax_factor": 0, "print_level": 0}  # relaxed bounds would take logarithms below zero
 
 SOLVERS = {

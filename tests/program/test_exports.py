@@ -52,12 +52,17 @@ def solve_cbf(path):
     x, constraints, begin = cp.Variable(columns), [], 0
     for cone, size in sections["CON"][1:]:
         g = parts["ACOORD"][begin : begin + int(size)] @ x + parts["BCOORD"][begin : begin + int(size)]
-        constraints.append(
-            cp.ExpCone(g[2], g[1], g[0]) if cone == "EXP" else {"L=": g == 0, "L+": g >= 0, "L-": g <= 0}[cone]
-        )
+        if cone == "QR":
+            constraints.append(cp.sum_squares(g[2:]) <= 2 * g[0] * parts["BCOORD"][begin + 1])
+        elif cone == "EXP":
+            constraints.append(cp.ExpCone(g[2], g[1], g[0]))
+        else:
+            constraints.append({"L=": g == 0, "L+": g >= 0, "L-": g <= 0}[cone])
         begin += int(size)
-    assert begin == rows and sections["OBJSENSE"] == [["MAX"]]
-    return cp.Problem(cp.Maximize(parts["OBJACOORD"] @ x), constraints).solve(solver="CLARABEL")
+    assert begin == rows
+    return cp.Problem(
+        {"MAX": cp.Maximize, "MIN": cp.Minimize}[sections["OBJSENSE"][0][0]](parts["OBJACOORD"] @ x), constraints
+    ).solve(solver="CLARABEL")
 
 
 @pytest.mark.parametrize(

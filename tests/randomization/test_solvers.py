@@ -9,7 +9,7 @@ from tests.oracle import SORTS, bandit, random_mdp
 
 ALL = od.installed_solvers()
 CONIC = [name for name in ALL if "relative entropy" in SOLVERS[name].terms]
-SMOOTH = [name for name in ALL if "products" in SOLVERS[name].terms]
+SMOOTH = [name for name in ALL if {"products", "relative entropy"} <= SOLVERS[name].terms]
 
 
 def both(sort, keep, method, solver, **keys):

@@ -84,7 +84,7 @@ class Dual:
 
 
 class AverageDual(Dual):
-    """With linear budgets and the naive multipliers, the average slack is linear, and its one weight is all there is."""
+    """With linear budgets and the naive multipliers, the average slack is linear: one weight is enough."""
 
     @cached_property
     def terms(self) -> Terms:

@@ -1,31 +1,18 @@
 """The search for a Dual with a high bound. Samples of each budget stand in for it, and proofs add what they missed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from optdeceive.core.arrays import Floats, Ints, sums
+from optdeceive.core.arrays import Floats, Ints
 from optdeceive.masking.agent import Point
-from optdeceive.masking.dual import Dual
+from optdeceive.masking.bounds.dual import Dual
+from optdeceive.masking.drawing import draw
 from optdeceive.masking.goal import Goal
 from optdeceive.masking.rows import highest
 
 SOFTNESS = 0.03  # of the minimum over the samples, in units of a response's mean cost
-
-
-def draw(point: Point, radius: float, count: int, random: np.random.Generator) -> Floats:
-    """Bundles (samples, probes, goods) within a radius of the naive ones: some near the responses, and some anywhere."""
-    agent, x, shape = point.agent, point.responses, (count // 2, *point.responses.shape)
-    naive, spreads = agent.naive.responses, np.geomspace(0.05, 0.6, count // 2)[:, None, None]
-    near = (x + agent.soft) * np.exp(spreads * random.standard_normal(shape)) - agent.soft
-    far = agent.spending_all(random.standard_gamma(0.7, shape) * agent.most + agent.floors)
-    far[::2] *= random.random((*far[::2].shape[:2], 1)) ** 0.5
-    drawn = np.maximum(np.clip(np.concatenate([near, far]), naive - radius, naive + radius), agent.floors)
-    if not agent.essential.all():
-        chances = np.where(drawn < 2 * agent.floors, 0.5, 0.2) * (~agent.essential & (naive <= radius))
-        drawn[(random.random(drawn.shape) < chances) & (drawn < drawn.max(-1, keepdims=True))] = 0
-    return agent.affordable(drawn)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +87,8 @@ class Samples:
 
         agent, charged, (k, j) = self.goal.agent, self.charged(dual), dual.pairs
         softness, thetas, levels = SOFTNESS * cost / len(dual.involved), self.thetas[0, k], self.point.levels[0, j]
-        heavy, worth = 0.5 * np.sqrt(np.mean(dual.weights[dual.weights > 0] ** 2)), 0.3 * agent.limit / self.thetas[0, j]
+        heavy = max(0.5 * np.sqrt(np.mean(dual.weights[dual.weights > 0] ** 2)), 0.2 * cost / len(agent) / agent.limit)
+        worth = 0.3 * agent.limit / self.thetas[0, j]
 
         def moments(variables: Floats) -> Moments:
             weights, logarithms, offsets = variables.reshape(3, -1)
@@ -171,7 +159,7 @@ class Moments:
         keys = np.setdiff1d(scan.keys[scan.values > 0], dual.keys[kept])
         k, j = np.divmod(keys, len(agent))
         usual = self.samples.anchored(keys, np.zeros(len(keys)), 1.0).balances
-        balances = np.clip(level_spreads[j] / np.maximum(theta_spreads[k], 1e-300), usual / 10, usual * 10)
+        balances = np.clip(level_spreads[j] / np.maximum(theta_spreads[k], 1e-9 * thetas[k]), usual / 10, usual * 10)
         added = keys, np.zeros(len(keys)), balances, balances * thetas[k] - levels[j]
         old = dual.keys, dual.weights, dual.balances, dual.shifts
         return Dual(dual.goal, *(np.r_[part[kept], new] for part, new in zip(old, added, strict=True)))

@@ -48,8 +48,8 @@ class Enclosure:
         if isinstance(other, Enclosure):
             planes = self.under.plus(other.under), self.over.plus(other.over)
             return Enclosure(self.low + other.low, self.high + other.high, *planes)
-        planes = tuple(Plane(plane.value + other, plane.slopes) for plane in (self.under, self.over))
-        return Enclosure(self.low + other, self.high + other, *planes)
+        shifted = (Plane(plane.value + other, plane.slopes) for plane in (self.under, self.over))
+        return Enclosure(self.low + other, self.high + other, *shifted)
 
     def __mul__(self, other: Any) -> "Enclosure":
         if not isinstance(other, Enclosure):
@@ -87,6 +87,11 @@ class Enclosure:
         height = function(at)
         tangent = Plane(touching.value - at, touching.slopes).times(np.where(wide, slope(at, height), 0), height)
         return Enclosure(*(ends if rising else ends[::-1]), *((tangent, secant) if convex else (secant, tangent)))
+
+    def at_most(self, most: Floats) -> "Enclosure":
+        high, flat = np.maximum(np.fmin(self.high, most), self.low), np.zeros_like(self.over.slopes)
+        under = where(self.under.value >= self.low, self.under, Plane(self.low, flat))
+        return Enclosure(self.low, high, under, where(self.over.value <= high, self.over, Plane(high, flat)))
 
     def below(self, factor: Floats) -> Plane:
         """A plane below this times a factor of either sign."""

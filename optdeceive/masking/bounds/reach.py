@@ -7,9 +7,11 @@ import numpy as np
 
 from optdeceive.core.arrays import ROUNDING, Floats, Ints, Mask
 from optdeceive.core.settings import UNLIMITED
-from optdeceive.masking.boxes import Boxes, Proof, whole
-from optdeceive.masking.dual import Dual
-from optdeceive.masking.enclosure import Enclosure
+from optdeceive.masking.bounds.boxes import Boxes, whole
+from optdeceive.masking.bounds.dual import Dual
+from optdeceive.masking.bounds.enclosure import Enclosure
+from optdeceive.masking.bounds.proof import Proof
+from optdeceive.masking.budgets import Riccati
 from optdeceive.masking.goal import Goal
 
 OPTIONAL_GOODS = 10
@@ -52,9 +54,9 @@ def _least_mean(values: Floats, light: Floats, heavy: Floats) -> Floats:
 
 def reach_bound(goal: Goal) -> float:
     """Each group of responses has a radius that one of them must exceed. Groups share no response."""
-    agent, count = goal.agent, len(goal.agent)
+    agent = goal.agent
     groups, unreachable = _groups(goal)
-    units = np.full(agent.most.shape, agent.most.max()) if goal.by_distance else agent.most
+    units = np.full(agent.most.shape, agent.most.max()) if goal.by_distance else agent.naive.responses + agent.soft
     safe, unsafe = np.full(groups.max() + 2, -45.0), np.zeros(groups.max() + 2)  # the last is for those in no group
     with np.errstate(all="ignore"):
         for _ in range(12):
@@ -64,7 +66,7 @@ def reach_bound(goal: Goal) -> float:
     radii = units * np.where(safe > -45, np.exp(safe), 0)[groups, None]
     leaving = radii[:, 0] ** 2 if goal.by_distance else _least_losses(goal, radii)
     least = np.full(len(safe), np.inf)
-    np.minimum.at(least, groups, leaving[:count])
+    np.minimum.at(least, groups, leaving)
     return float(least[:-1].sum())
 
 
@@ -85,7 +87,7 @@ def _groups(goal: Goal) -> tuple[Ints, Callable[[Reach], Mask]]:
 
     if goal.slack != "largest":
         return np.zeros(len(agent), dtype=int), by_all
-    groups, pairs = np.full(len(agent), -1), []
+    groups, pairs = np.full(len(agent), -1), list[tuple[Any, Any]]()
     worst = np.concatenate([np.nanmax(agent.naive.slacks(piece), axis=1) for piece in agent.pieces(every)])
     for source in np.argsort(-worst)[: (worst > goal.target).sum()]:
         slacks = np.where((groups < 0) & (every != source), agent.naive.slacks(np.array([source]))[0], -np.inf)
@@ -99,6 +101,13 @@ def _groups(goal: Goal) -> tuple[Ints, Callable[[Reach], Mask]]:
 def _least_losses(goal: Goal, radii: Floats) -> Floats:
     """What each response must lose to take some amount beyond its radius."""
     agent, naive, none = goal.agent, goal.agent.naive.responses, np.empty(0)
+    utility: Any = agent.utility
+    if utility.essential and not isinstance(agent.budget, Riccati):  # one term's bend cannot be made up by the others
+        terms, slopes = utility.terms(naive), utility.term_slopes(naive)
+        with np.errstate(all="ignore"):
+            bends = [utility.terms(naive + move) - terms - slopes * move for move in (radii, -radii * (1 - ROUNDING))]
+            levels = np.nanmax(utility.outer(terms.sum(-1, keepdims=True) + np.hstack(bends)), axis=1)
+        return np.maximum(agent.naive.levels - levels - ROUNDING * np.abs(agent.naive.levels), 0)
     if (~agent.essential).sum() > OPTIONAL_GOODS or not radii.any():
         return np.zeros(len(agent))
     owners, low, high, reference = whole(agent, np.flatnonzero(radii[:, 0]), np.inf, naive)

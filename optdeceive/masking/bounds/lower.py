@@ -10,11 +10,12 @@ from optdeceive.core.arrays import ROUNDING, Floats
 from optdeceive.core.certificate import Reader
 from optdeceive.core.errors import CheckFailed, OutOfTime
 from optdeceive.core.settings import UNLIMITED, Settings
-from optdeceive.masking.boxes import Proof, whole
-from optdeceive.masking.dual import AverageDual, Dual
+from optdeceive.masking.bounds.boxes import whole
+from optdeceive.masking.bounds.dual import AverageDual, Dual
+from optdeceive.masking.bounds.proof import Proof
+from optdeceive.masking.bounds.reach import reach_bound
+from optdeceive.masking.bounds.tuning import Samples
 from optdeceive.masking.goal import Attempt, Goal
-from optdeceive.masking.reach import reach_bound
-from optdeceive.masking.tuning import Samples
 
 ENOUGH = 0.92  # of the cost
 EXACT = 4e-7
@@ -30,7 +31,8 @@ def _radius(goal: Goal, cost: float) -> float:
 
 def _effort(dual: Dual) -> int:
     """The most boxes that stay open."""
-    return 10_000 + 30 * len(dual.involved)
+    agent = dual.goal.agent
+    return (40_000 + 120 * len(dual.involved)) // (len(agent.goods) * (1 if agent.linear else 3))
 
 
 def _value(dual: Dual, floors: Floats) -> float:
@@ -52,7 +54,8 @@ class Bounding:
     def __init__(self, attempt: Attempt, settings: Settings) -> None:
         self.attempt, self.goal, self.settings = attempt, attempt.goal, settings
         self.radius = _radius(self.goal, attempt.cost)
-        self.value, self.certificate, self.suggestion = 0.0, dict[str, Any](), attempt.point.responses
+        self.value, self.certificate = 0.0, dict[str, Any]()
+        self.suggestion: Floats | None = None
         if _applies(self.goal) and attempt.met and attempt.weights.any() and attempt.cost:
             with suppress(OutOfTime):
                 settings.tick("bounding")
@@ -66,7 +69,9 @@ class Bounding:
         if self.goal.slack == "average":
             self._prove(AverageDual(self.goal, attempt.keys, attempt.weights, np.ones(1), np.zeros(1)), EXACT)
             return
-        dual = max((self.samples.anchored(attempt.keys, attempt.weights, factor) for factor in (1, 2, 0.5)), key=estimate)
+        dual = max(
+            (self.samples.anchored(attempt.keys, attempt.weights, factor) for factor in (1, 2, 0.5)), key=estimate
+        )
         if estimate(dual) >= cost * (1 - EXACT):
             self._prove(dual, EXACT)
         if self.value >= ENOUGH * cost:
@@ -83,7 +88,7 @@ class Bounding:
                 break
         for _ in range(6 if unproved or self.value < 0.3 * cost else 0):
             earlier = self.value  # lighter weights prove less, but more easily
-            self._prove(dual := replace(dual, weights=dual.weights / 3), 0.003)
+            self._prove(dual := replace(dual, weights=dual.weights / 4), 0.003)
             if self.value == earlier > 0:
                 break
 
@@ -104,11 +109,16 @@ class Bounding:
     def _prove(self, dual: Dual, share: float) -> float:
         """To within a share of the cost, if that is in reach. Return how much remains unproved."""
         (least, where), involved = self.samples.lowest(dual), dual.involved
-        proof, tolerance = Proof(dual, least, where, np.full(len(least), np.inf)), share * self.attempt.cost / len(involved)
+        proof, tolerance = (
+            Proof(dual, least, where, np.full(len(least), np.inf)),
+            share * self.attempt.cost / len(involved),
+        )
         proof.run(whole(self.goal.agent, involved, self.radius, where), tolerance, _effort(dual), self.settings)
         floors, self.samples = proof.floors[involved], self.samples.with_more(proof.where[None])
-        if (value := _value(dual, floors)) > self.value:
-            self.value, self.suggestion = value, proof.where
+        if (value := _value(dual, floors)) > self.value or self.suggestion is None:
+            self.suggestion = proof.where
+        if value > self.value:
+            self.value = value
             self.certificate = {f"bound_{name}": getattr(dual, name) for name in ("keys", *PARTS)}
             self.certificate |= {"bound_floors": floors, "bound_ceiling": np.array([self.attempt.cost])}
         return _value(dual, proof.least[involved]) - value
@@ -119,8 +129,14 @@ def check_bound(goal: Goal, reader: Reader, cost: float) -> float:
     bound = 0.0
     if "bound_keys" in reader and _applies(goal):
         keys = reader.indices("bound_keys", None, len(goal.agent) ** 2)
-        dual = (AverageDual if goal.slack == "average" else Dual)(goal, keys, *(reader.floats(f"bound_{name}", len(keys)) for name in PARTS))
-        if (dual.weights < 0).any() or (dual.balances <= 0).any() or (goal.slack == "largest" and np.equal(*dual.pairs).any()):
+        dual = (AverageDual if goal.slack == "average" else Dual)(
+            goal, keys, *(reader.floats(f"bound_{name}", len(keys)) for name in PARTS)
+        )
+        if (
+            (dual.weights < 0).any()
+            or (dual.balances <= 0).any()
+            or (goal.slack == "largest" and np.equal(*dual.pairs).any())
+        ):
             raise CheckFailed("the bound's weights or balances are negative, or a row joins a probe to itself")
         floors, naive = np.zeros(len(goal.agent)), goal.agent.naive.responses
         floors[dual.involved] = reader.floats("bound_floors", len(dual.involved))
