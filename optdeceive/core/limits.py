@@ -21,6 +21,7 @@ DRAWS = 10_000_000
 PROBES = 20_000
 GOODS = 100  # of a masking agent
 EXACT_PROBES = 1_000  # in the exact model of a mask, which holds every pair
+GLOBAL_PROBES = 100
 
 
 def require_within(size: float, limit: int, what: str, remedy: str, file: object = None, place: str = "") -> None:

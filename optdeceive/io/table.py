@@ -16,6 +16,7 @@ from optdeceive.io.numbers import decimal_marks, is_number, parse_number
 Column: TypeAlias = Coded | Floats
 HEADER_ROWS = 100
 TOTALS = ("total", "totals", "sum", "grand total")
+_NUMBER_LIKE = re.compile(r"\W{0,4}\d[\d.,'’ ]*([eE][+-]?\d+)?\s*[^\d\s]{0,5}\s*")
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """Text that a spreadsheet would run. It is written behind an apostrophe, which reading removes."""
 
@@ -42,7 +43,7 @@ class Layout:
 
     def begins(self, cells: Sequence[object]) -> bool:
         if self.nameless:
-            return not str(*cells[:1]).startswith("#") and any(is_number(str(cell)) for cell in cells)
+            return any(is_number(str(cell)) for cell in cells)
         return not self.missing(cells)
 
     @property
@@ -91,10 +92,11 @@ def header_over(first: Sequence[object], above: Sequence[Sequence[object]]) -> t
     if (own := cells[not cells[0] :]) == list(map(str, range(len(own)))) and not any(map(_filled, above)):
         return cells, True
     nearest = next(filter(_filled, reversed(above)), [])
-    headings = [label(cell).lstrip("# ") for cell in nearest]
-    if _filled(nearest) > 1 and len(headings) >= len(cells):
-        return headings, False
-    return [f"column {number}" for number in range(1, len(cells) + 1)], False
+    headings = [label(cell).lstrip("# ") for cell in nearest] if _filled(nearest) > 1 else []
+    headings = headings if len(headings) >= len(cells) else ["-"] * len(cells)
+    for at in range(not headings[0], len(cells)):  # only a first column may go unnamed, as a data frame's index does
+        headings[at] = headings[at] if column_key(headings[at]) else f"column {at + 1}"
+    return headings, False
 
 
 def _filled(cells: Sequence[object]) -> int:
@@ -144,9 +146,9 @@ class Table:
         return [heading for key, heading in self.headings.items() if key not in named]
 
     def holds_text(self, name: str) -> bool:
-        """Whether a column has words, and no number."""
+        """Whether a column has words or dates, and no number, even with a sign or a unit."""
         column = self._column(name)
-        return isinstance(column, Coded) and not any(map(is_number, column.names))
+        return isinstance(column, Coded) and any(column.names) and not any(map(_NUMBER_LIKE.fullmatch, column.names))
 
     def error(self, row: int, column: str, cause: str, remedy: str) -> InputError:
         number = self.first_row + int(row if self.kept is None else self.kept[row])

@@ -10,7 +10,7 @@ import numpy as np
 from optdeceive.core.arrays import Floats, Ints, Mask
 from optdeceive.core.errors import InputError
 from optdeceive.core.labels import Coded, Labels
-from optdeceive.masking.budgets import BuiltIn, Linear
+from optdeceive.masking.budgets import BuiltIn, Linear, Riccati
 from optdeceive.masking.families import Formula
 from optdeceive.masking.functions import Own, differences
 
@@ -42,6 +42,11 @@ class Agent:
     @property
     def built_in(self) -> bool:
         return not isinstance(self.utility, Own) and not isinstance(self.budget, Own)
+
+    @property
+    def naive_proved(self) -> bool:
+        """For a built-in agent, whether no affordable bundle can beat a naive response."""
+        return not isinstance(self.budget, Riccati)
 
     @cached_property
     def numbers(self) -> Coded:

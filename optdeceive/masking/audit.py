@@ -130,7 +130,7 @@ def check_audit(point: Point, reader: Reader) -> tuple[dict[str, Any], dict[str,
 
 def retest_audit(point: Point, reader: Reader) -> list[str]:
     for name, errors in predict(point, fresh_seed()).items():
-        claimed = reader.floats(name, None)
-        if len(errors) and len(claimed) and differ_in_mean(claimed, errors):
+        claimed = reader.floats(name, len(errors))
+        if len(errors) and differ_in_mean(claimed, errors):
             raise CheckFailed(f"{name} is given as {claimed.mean():.3g}, but fresh probes give {errors.mean():.3g}")
     return ["the prediction errors agree with fresh probes"]

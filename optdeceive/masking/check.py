@@ -7,26 +7,30 @@ import numpy as np
 
 from optdeceive.core.certificate import Reader
 from optdeceive.core.errors import CheckFailed
-from optdeceive.core.problem import GAP_TOLERANCE, Candidate, Status, Verdict
+from optdeceive.core.problem import GAP_TOLERANCE, Candidate, Status, Verdict, closes
 from optdeceive.core.result import Result
 from optdeceive.core.sampling import chance_interval, disagree, fresh_seed
 from optdeceive.core.settings import UNLIMITED
 from optdeceive.masking.agent import Point
 from optdeceive.masking.audit import retest_audit
 from optdeceive.masking.bounds.lower import check_bound
-from optdeceive.masking.goal import Attempt, Goal
+from optdeceive.masking.goal import ACCURACY, Attempt, Goal
 from optdeceive.masking.naive import optimality_errors
 
 if TYPE_CHECKING:
     from optdeceive.masking.problem import Mask
 
+SOLVER_RESOLUTION = 1e-5  # a solver's bound on a smaller cost is lost in its tolerances
 TOLERANCE = 1e-6  # of the margin, in units of the naive slacks: what an outside solver's tolerance may leave
 
 
 def check(mask: "Mask", candidate: Candidate) -> Verdict:
     goal, reader, point = mask.goal, Reader(candidate.certificate), mask.sent(candidate.solution)
     naive, margin, cost = goal.agent.naive, point.margins[goal.slack], goal.cost(point)
-    if not margin <= goal.target + TOLERANCE * goal.scale:
+    allowed = np.clip(
+        1e-3 * (naive.margins[goal.slack] - goal.target), 2 * ACCURACY * goal.scale, TOLERANCE * goal.scale
+    )
+    if not margin <= goal.target + allowed:
         raise CheckFailed(f"the margin {margin:.10g} is above the target {goal.target:.10g}")
     figures, intervals, solution = mask.figures(point, reader)
     if mask.keep_garp and not figures["garp"]:
@@ -47,14 +51,17 @@ def check(mask: "Mask", candidate: Candidate) -> Verdict:
     checks["budget_excess"] = max(float(point.spent.max() / goal.agent.limit - 1), 0.0)
     checks["naive_optimality"] = float(optimality_errors(goal.agent, naive.responses).max())
     bound = check_bound(goal, reader, cost) if cost else 0.0
-    if "solver_bound" in reader:
-        bound = max(bound, min(float(reader.floats("solver_bound", 1)[0]), cost))
-    usual = (naive.responses**2).sum(axis=1) if goal.by_distance else naive.multipliers * goal.agent.limit
-    least_size, status = min(10 * float(usual.sum()), 1.0), Status.FEASIBLE  # small units must not close a gap
+    if "solver_bound" in reader and cost > SOLVER_RESOLUTION:
+        if mask.beyond_exact_model or (reported := float(reader.floats("solver_bound", 1)[0])) > 1.01 * cost:
+            raise CheckFailed("the solver's bound is above the cost, or is for another problem")
+        bound = max(bound, min(reported, cost))
+    if "ranks" in reader and not mask.keep_garp:
+        raise CheckFailed("the certificate ranks the responses, but GARP is not required")
+    status = Status.FEASIBLE
     if "rows" in reader and cost:
         checks["possible_gain"] = _attempt(goal, point, reader).possible_gain
         status = Status.LOCAL if checks["possible_gain"] <= GAP_TOLERANCE * cost else status
-    if cost - bound <= GAP_TOLERANCE * max(cost, least_size * bool(bound)):
+    if closes(cost - bound, cost) and bound >= 0.999 * cost:  # a small cost alone must not close the gap
         status = Status.OPTIMAL
     known = bound if goal.agent.built_in or bound or not cost else None
     return Verdict(status, None, cost, known, metrics, solution, checks, intervals)

@@ -49,7 +49,10 @@ class Confusion:
 
     def starts(self, base: Point, worth: float, count: int, random: np.random.Generator) -> list[Point]:
         """Near the naive responses the chance is nearly flat. So searches start with one more response that is far off,
-        chosen among random ones by its loss, and by the `worth` of the chance of its likeliest row alone."""
+        chosen among random ones by its loss, and by the `worth` of the chance of its likeliest row alone.
+
+        The descent will raise a fair chance cheaply, so a greater one counts for no more.
+        """
         from scipy.special import ndtr
 
         agent, naive, unmoved, every = self.agent, self.agent.naive, ~moved(base), np.arange(len(self.agent))
@@ -61,7 +64,7 @@ class Confusion:
                 scores.append(np.where(unmoved, -lowest / self.spreads, -np.inf))
                 losses.append(naive.levels - trial.levels)
             near = np.greater(scores, min(-1.3, np.max(scores) - 1))
-            merits = np.where(near, worth * ndtr(scores) - losses, -np.inf)
+            merits = np.where(near, worth * ndtr(np.minimum(scores, 0.5)) - losses, -np.inf)
             chosen = agent.at(np.array(tried)[np.where(near.any(0), merits.argmax(0), np.argmax(scores, 0)), every])
         best = np.argsort(-np.max(merits, axis=0))[: min(count, near.any(axis=0).sum())]
         return [agent.at(np.where(every[:, None] == t, chosen.responses, base.responses)) for t in best]

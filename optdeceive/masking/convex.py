@@ -5,12 +5,12 @@ The model has the rows linearised, and each response's own curvature made positi
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from optdeceive.core.arrays import Floats, Ints, Sparse, largest
+from optdeceive.core.arrays import Floats, Ints, Mask, Sparse, largest
 from optdeceive.core.errors import NoAnswer, quoted
 from optdeceive.core.labels import Labels
 from optdeceive.core.settings import Settings
@@ -23,8 +23,9 @@ PATIENCE = 75  # after so many steps, a creeping descent is wound up
 WIDEST = 8.0  # the trust region, in multiples of an amount
 LEAST_KEPT = 0.3  # of an essential good, in one step; less once it is plainly on its way out
 NEAR = 0.01  # of the usual breach: rows this near to binding enter
+FAINT = 1e-9  # of the budget
 FLATTEST = 0.05  # curvature, in units of the stiffness
-CLARABEL = {
+CLARABEL: dict[str, Any] = {
     "max_step_fraction": 0.99,
     "max_iter": 100,
     "direct_solve_method": "qdldl",
@@ -57,9 +58,20 @@ class Model:
         return np.minimum(self.natural, self.attempt.point.responses + self.attempt.goal.agent.soft)
 
     @cached_property
+    def faint(self) -> Mask:
+        """Essential amounts so small that only their logarithms matter. Their steps are in those."""
+        point = self.attempt.point
+        return point.agent.essential & (point.responses < FAINT * point.agent.most)
+
+    @cached_property
     def roots(self) -> Sparse:
         free = self.natural * self.attempt.point.used
-        curvature = self.attempt.curvature() * free[:, :, None] * free[:, None] / self.unit
+        curvature, point = self.attempt.curvature(), self.attempt.point
+        if self.faint.any():  # by the chain rule
+            np.einsum("kii->ki", curvature)[self.faint] += (
+                self.attempt.pull(point)[self.faint] / point.responses[self.faint]
+            )
+        curvature = curvature * free[:, :, None] * free[:, None] / self.unit
         own = np.sqrt(np.maximum(np.abs(np.einsum("kii->ki", curvature)), 1))  # a tiny amount's can be huge
         values, vectors = np.linalg.eigh((curvature + curvature.mT) / (2 * own[:, :, None] * own[:, None]))
         roots = vectors.mT * np.sqrt(np.maximum(np.abs(values), FLATTEST) / 2)[..., None]
@@ -87,7 +99,8 @@ class Model:
         reach = radius * (x + agent.soft) * free
         kept = LEAST_KEPT * agent.essential * np.where(x < 0.05 * agent.naive.responses, 0.1, 1)
         least = np.minimum(np.maximum(agent.floors, kept * x), x)
-        lower, upper = (end / self.sizes for end in (np.maximum(least - x, -reach), reach))
+        down = np.where(self.faint, x * np.log(np.minimum(agent.floors / (x + ~self.faint), 1)), least - x)
+        lower, upper = (end / self.sizes for end in (np.maximum(down, -reach), reach))
         step = program.variables("step", agent.labels, lower.ravel(), upper.ravel())
         probes, room = Labels({"probe": agent.numbers}), agent.limit - point.spent
         terms = {step: by_blocks((point.slopes[1] * self.sizes)[:, None])}
@@ -101,7 +114,9 @@ class Model:
 
     def responses(self, steps: Floats) -> Floats:
         point = self.attempt.point
-        moved = point.responses + steps.reshape(self.sizes.shape) * self.sizes
+        x, change = point.responses, steps.reshape(self.sizes.shape) * self.sizes
+        moved = x + change
+        moved[self.faint] = x[self.faint] * np.exp(change[self.faint] / x[self.faint])
         return np.where(point.used, np.maximum(moved, np.minimum(point.agent.floors, point.responses)), 0)
 
 
@@ -109,6 +124,7 @@ class Step(NamedTuple):
     end: Attempt
     breach: float  # of the rows, that the model leaves
     length: float  # in units of the cost
+    reach: float  # in units of the amounts
 
 
 class Descent:
@@ -120,8 +136,9 @@ class Descent:
     def __init__(self, start: Attempt, settings: Settings) -> None:
         self.best, self.goal, self.settings = start, start.goal, settings
         self.solver = find_solver(settings.solver or "clarabel")
-        if self.solver.name == "clarabel":
-            self.solver = replace(self.solver, options={**self.solver.options, **CLARABEL})
+        highs = {"qp_iteration_limit": 1000 + 20 * start.point.responses.size}  # its method can cycle
+        tuned = {"clarabel": CLARABEL, "highs": highs, "pyomo:highs": highs}.get(self.solver.name, {})
+        self.solver = replace(self.solver, options={**self.solver.options, **tuned})
         scan, agent, point = self.goal.scan(start.point)[0], start.goal.agent, start.point
         self.history = [(start.cost, max(scan.worst.max(), 0.0))]
         naive = scan if start.cost == 0 else self.goal.scan(agent.at(agent.naive.responses))[0]
@@ -129,7 +146,8 @@ class Descent:
         row = self.goal.linearised(point, scan.keys[[np.argmax(scan.values)]])[1]
         lever = row.data**2 @ (point.used / self.goal.stiffness(point)).ravel()[row.indices]
         whole = ((point.responses + agent.soft) ** 2 * self.goal.stiffness(point)).sum(axis=1).max()
-        self.least = min(self.usual**2 / max(lever, 1e-300), whole)  # about what mending the worst row alone costs
+        # About what mending the worst row alone costs.
+        self.least = float(np.clip(self.usual**2 / max(lever, 1e-300), 1e-12 * whole, whole))
         self.keys = np.union1d(start.keys, scan.keys[scan.values > -NEAR * self.usual])
         self.radius, self.urgency, self.idle = WIDEST / 2, 100.0, 0
 
@@ -141,7 +159,7 @@ class Descent:
             price = self.urgency * max(now.cost, self.least) / self.usual
             if isinstance(step := self._step(model, price), str):
                 self.radius /= 10
-                if self.radius < 1e-3 and len(self.history) == 1 and not self.best.met:
+                if self.radius < 1e-3 and len(self.history) == 1 and not self.best.met and self.settings.solver:
                     raise NoAnswer("failed", f"{self.solver.name} ended with {quoted(step)} on a convex program.")
             elif accepted := self._judge(now, step, price, turn):
                 model = self._model(accepted)
@@ -163,13 +181,12 @@ class Descent:
         weight = min(2 * end.weights.sum(), price)
         merit, merits = end.cost + weight * breach, [cost + weight * excess for cost, excess in self.history]
         offered = scan.keys[scan.values > -min(NEAR * self.usual, breach)]
-        move = largest((end.point.responses - now.point.responses) / (now.point.responses + self.goal.agent.soft))
         if merit > max(merits[-4:]) and not self._small(step):
             if not breach or scan.keys[np.argmax(scan.values)] in self.keys:  # else a row was only missing
-                self.radius = min(move, self.radius) / 3
+                self.radius = min(step.reach, self.radius) / 3
             self.keys = np.union1d(self.keys, offered)
             return None
-        if step.breach > 0.5 * self.history[-1][1] and not met and move < 0.9 * self.radius:
+        if step.breach > 0.5 * self.history[-1][1] and not met and step.reach < 0.9 * self.radius:
             self.urgency *= 10  # the model would rather pay for the breach than mend it
         late = turn / (PATIENCE if self.goal.target else PATIENCE / 3)  # at 0, responses merge, and never settle
         creep = 1e-7 if late < 1 else 2e-5 * late**2
@@ -206,7 +223,8 @@ class Descent:
         x[idle], prices[idle] = naive.responses[idle], 0 if self.goal.by_distance else naive.multipliers[idle]
         end = Attempt(self.goal, agent.at(x), False, prices, keys[kept], weights[kept])
         length = model.unit * ((steps * (model.sizes / model.natural).ravel()) ** 2).sum()
-        return Step(end, solution.values[-1] * self.usual, length)
+        reach = largest(steps * (model.sizes / (now.point.responses + agent.soft)).ravel())
+        return Step(end, solution.values[-1] * self.usual, length, reach)
 
 
 def pair_labels(attempt: Attempt, keys: Ints) -> Labels:

@@ -10,7 +10,6 @@ import pyomo.environ as pyo
 from pyomo.core.expr.calculus.derivatives import Modes, differentiate
 from scipy import sparse
 
-from optdeceive.core import limits
 from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import InputError, NoAnswer, OutOfTime, quoted
 from optdeceive.core.labels import Labels
@@ -69,7 +68,6 @@ def exact_program(
 ) -> Program:
     """Unless the solver is to choose them, the goods in use are those of the start."""
     agent, count, naive = goal.agent, len(goal.agent), goal.agent.naive
-    limits.require_within(count, limits.EXACT_PROBES, "probes in the exact model", "Use the method `convex`.")
     program, probes, (low, high) = Program(), Labels({"probe": agent.numbers}), ends(agent, radius)
     optional = choose_goods & ~agent.essential & (naive.responses <= radius)
     used, high = start.used | choose_goods, np.maximum(low, high)

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from optdeceive.core.arrays import Floats, Ints
-from optdeceive.core.errors import InputError
 from optdeceive.core.settings import Settings
 from optdeceive.masking.agent import CELLS, Point, least_squares
 from optdeceive.masking.goal import ACCURACY, Attempt, Goal
@@ -55,10 +54,9 @@ class Failure:
             for k, row in zip(piece, scores, strict=True):
                 j = np.flatnonzero((row < NEVER) if model == "kept" else np.arange(len(x)) != k)
                 for begin in range(0, samples if len(j) else 0, step := max(CELLS // max(len(j), 1), 1)):
-                    settings.report(f"simulating noisy probes: {k / len(x):.0%}")
-                    true = (
-                        agent.probes[k] - random.standard_normal((min(step, samples - begin), x.shape[1])) @ self.root.T
-                    )
+                    settings.tick(f"simulating noisy probes: {k / len(x):.0%}")
+                    noise = random.standard_normal((min(step, samples - begin), x.shape[1])) @ self.root.T
+                    true = agent.probes[k] - noise
                     multipliers = np.full(len(true), point.multipliers[k])
                     if model == "refitted" and agent.fitted:
                         multipliers = least_squares(point.slopes[0][k], true, point.used[k])
@@ -69,12 +67,9 @@ class Failure:
     def _fails_anew(self, random: np.random.Generator, keep_garp: bool, most: float | None, settings: Settings) -> bool:
         """The probes are the true ones, and the agent masks its responses to a noisy view of them."""
         agent = self.goal.agent
-        seen = agent.probes + random.standard_normal(agent.probes.shape) @ self.root.T
-        if (seen <= 0).any():
-            cause = (
-                f"the noise can make probe {np.argwhere(seen <= 0)[0, 0]} negative, and it then has no best response"
-            )
-            raise InputError(cause, "Give less noise, or another `noise_model`.", key=("probe_noise",))
+        seen = np.zeros_like(agent.probes)
+        while (wrong := (seen <= 0).any(axis=1)).any():  # such a probe has no best response, and is drawn again
+            seen[wrong] = agent.probes[wrong] + random.standard_normal(seen[wrong].shape) @ self.root.T
         settings.tick("masking again for noisy probes")
         anew, quiet = replace(self, goal=replace(self.goal, agent=agent.facing(seen))), replace(settings, progress=None)
         attempt = meeting(least_mask(anew.goal, quiet), keep_garp, quiet)

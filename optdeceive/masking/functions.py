@@ -79,11 +79,13 @@ class Batched:
         """An error of arithmetic counts as NaN, so that whoever needs the value can name the probe."""
         try:
             with np.errstate(all="ignore"):
-                values = np.asarray(self.function(*arguments), dtype=float)
+                values = np.asarray(given := self.function(*arguments), dtype=float)
         except Exception as fault:
             if not self.at_once and (isinstance(fault, ArithmeticError) or "math domain" in str(fault)):
                 return np.full(shape, np.nan)
             raise InputError(f"it raised {quoted(fault)}", "Correct the function.", key=(self.key,)) from fault
+        if getattr(given, "dtype", None) in (np.float32, np.float16):
+            raise InputError("it gives single precision, which is too coarse", "Compute in float64.", key=(self.key,))
         if values.shape != shape:
             remedy = f"Make it give one number{' for each good' * self.per_good}."
             raise InputError(f"it gives an array of the shape {values.shape}", remedy, key=(self.key,))

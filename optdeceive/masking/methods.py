@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from optdeceive.masking.problem import Mask
 
 RESTARTS = 4
+FEW = 200  # probes, up to which further starts are cheap
 SOLVERS = {"nlp": "ipopt", "global": "scip"}
 
 
@@ -60,14 +61,23 @@ def _bounded(attempt: Attempt, settings: Settings) -> tuple[Attempt, Bounding]:
     """Where the bound leaves a wide gap, it also shows where to look for a cheaper mask."""
     for _ in range(RESTARTS):
         bounding = Bounding(attempt, settings)
-        if bounding.suggestion is None or bounding.value >= ENOUGH * attempt.cost or settings.seconds_left <= 0:
+        if bounding.value >= ENOUGH * attempt.cost or not attempt.met or settings.seconds_left <= 0:
             break
-        starts = [bounding.suggestion, *(steep_starts(attempt.goal) if bounding.value < 0.8 * attempt.cost else ())]
-        other = min((over_goods(attempt.goal, start, settings) for start in starts), key=RANK)
+        starts = [] if bounding.suggestion is None else [bounding.suggestion]
+        if bounding.value < 0.8 * attempt.cost and len(attempt.goal.agent) <= FEW:
+            starts += [_shaken(attempt.point), *steep_starts(attempt.goal)]
+        other = min((over_goods(attempt.goal, start, settings) for start in starts), key=RANK, default=attempt)
         if not other.met or other.cost > 0.99 * attempt.cost:
             break
         attempt = other
     return attempt, bounding
+
+
+def _shaken(point: Point) -> Floats:
+    """A descent can end at a saddle, which it leaves once disturbed."""
+    return point.agent.affordable(
+        point.responses * np.exp(np.random.default_rng(0).normal(0, 0.02, point.responses.shape))
+    )
 
 
 def _completed(mask: "Mask", plain: Attempt, settings: Settings) -> Attempt:

@@ -11,13 +11,15 @@ from optdeceive.core.errors import InputError
 from optdeceive.core.settings import UNLIMITED
 from optdeceive.core.spec import LabelList
 from optdeceive.masking.agent import Agent, Point
-from optdeceive.masking.goal import ACCURACY, Goal
+from optdeceive.masking.drawing import draw
+from optdeceive.masking.goal import Goal
 from optdeceive.masking.probed import Tastes
 from optdeceive.masking.problem import Cost, Fraction
 from optdeceive.masking.reading import read_probes, rows_of_numbers
-from optdeceive.masking.search import RANK, least_mask, over_goods
+from optdeceive.masking.search import least_mask, over_goods
 
 PLANNED = 0.95  # of the target: the plan leaves room for probes between the expected ones
+ROOM = 1e-7  # for rounding, in units of what the new probe's budget is worth
 AT_ONCE = 4  # earlier responses that join the working set
 
 
@@ -58,21 +60,23 @@ class Record:
         return np.split(self.table[first : self.count], [self.goods, 2 * self.goods], axis=1)
 
     def slacks(self, first: int, new: Point) -> Floats:
-        """The larger of the two that each earlier response forms with a new one."""
+        """The larger of the two that each earlier response forms with a new one, or with each of several."""
         (probes, responses, numbers), budget = self.since(first), new.agent.budget
         if not len(probes):
-            return np.empty(0)
+            return np.empty((*new.levels.shape[:-1], 0))
         levels, multipliers, spent = numbers.T
         inwards = levels - new.levels + multipliers * (budget.cost(probes, new.responses) - spent)
-        return np.maximum(
-            inwards, new.levels - levels + new.multipliers * (budget.cost(new.agent.probes, responses) - new.spent)
-        )
+        outwards = new.levels - levels + new.multipliers * (budget.cost(new.agent.probes, responses) - new.spent)
+        return np.maximum(inwards, outwards)
+
+    def margin(self, first: int, new: Point) -> Any:
+        return self.slacks(first, new).max(axis=-1, initial=-np.inf)
 
 
 class OnlineMask:
     """Answers each probe as it comes, and never revises a response.
 
-    Each response is the cheapest that keeps the largest slack, against all earlier ones, within the margin. An early
+    Each response is the cheapest found that keeps its slacks with all earlier ones within the margin. An early
     response can leave a later probe no such answer. `expected`, a sample of the probes to come, guards against that:
     they are masked in advance, and each response is also held against that plan.
     """
@@ -115,38 +119,49 @@ class OnlineMask:
     def respond(self, probe: Any) -> Reply:
         """If no response meets the margin, the nearest is sent, and `met` is false. After an error, nothing is."""
         limits.require_within(len(self) + 1, limits.OBSERVATIONS, "probes", "Begin another mask.")
-        probes, record = rows_of_numbers([probe], len(self)), self._record
-        if probes.shape[1] != (record.goods or probes.shape[1]):
-            cause = f"probe {len(self)} has {probes.shape[1]} numbers, for {record.goods} goods"
-            raise InputError(cause, "Give one for each.")
-        agent = (self._agent or self._begin(probes, list(map(str, range(probes.shape[1]))))).facing(
-            probes, first=len(self)
-        )
-        record = self._record
-        for first in sorted({0, record.planned}):
-            point, met = self._against(first, agent)
-            if met:
-                break
-        margin = float(record.slacks(record.planned, point).max(initial=-np.inf))
+        probes, goods = rows_of_numbers([probe], len(self)), self._record.goods
+        if probes.shape[1] != (goods or probes.shape[1]):
+            raise InputError(
+                f"probe {len(self)} has {probes.shape[1]} numbers, for {goods} goods", "Give one for each."
+            )
+        known = self._agent or self._begin(probes, list(map(str, range(probes.shape[1]))))
+        agent, record = known.facing(probes, first=len(self)), self._record
+        found = (self._within(self.target, first, agent) for first in sorted({0, record.planned}))
+        point = (fitting := next(filter(None, found), None)) or self._nearest(agent)
+        margin = float(record.margin(record.planned, point))
         record.add(point)
         self.margin = max(self.margin, margin)
-        return Reply(point.responses[0].copy(), agent.naive.responses[0].copy(), margin, met)
+        return Reply(point.responses[0].copy(), agent.naive.responses[0].copy(), margin, fitting is not None)
 
-    def _against(self, first: int, agent: Agent) -> tuple[Point, bool]:
-        """Only the few earlier responses that stand in the way enter the programs."""
-        point, working, level = agent.at(agent.naive.responses), np.empty(0, dtype=int), self.target
+    def _within(self, target: float, first: int, agent: Agent, start: Point | None = None) -> Point | None:
+        """A response that meets a target. Only the few earlier ones that stand in the way enter the programs."""
+        point, working = agent.at(agent.naive.responses), np.empty(0, dtype=int)
         probes, responses, _ = self._record.since(first)
+        level = target + ROOM * agent.naive.multipliers[0] * agent.limit
         while len(broken := np.flatnonzero((slacks := self._record.slacks(first, point)) > level)):
             if not len(broken := np.setdiff1d(broken, working)):
-                break
+                return None if start else self._within(target, first, agent, self._safest(first, agent))
             working = np.r_[working, broken[np.argsort(-slacks[broken])[:AT_ONCE]]]
             few = agent.facing(np.r_[probes[working], agent.probes], first=agent.first - len(working))
-            goal = Goal(few, self.target, by_distance=self.keys.cost == "distance", first_free=len(working))
-            best = over_goods(goal, np.r_[responses[working], point.responses], UNLIMITED)
-            if not best.met:
-                alike = responses[[np.argmin(np.abs(np.log(probes / agent.probes)).sum(axis=1))]]
-                best = min(
-                    best, over_goods(goal, np.r_[responses[working], agent.affordable(alike)], UNLIMITED), key=RANK
-                )
-            point, level = agent.at(best.point.responses[-1:]), self.target + 2 * ACCURACY * goal.scale
-        return point, bool(slacks.max(initial=-np.inf) <= level)
+            goal = Goal(few, target, by_distance=self.keys.cost == "distance", first_free=len(working))
+            best = over_goods(goal, np.r_[responses[working], (start or point).responses], UNLIMITED)
+            point = agent.at(best.point.responses[-1:])
+        return point
+
+    def _safest(self, first: int, agent: Agent) -> Point:
+        """The response with the least margin that random trials, each near the last best, can find."""
+        best, random = agent.at(agent.naive.responses), np.random.default_rng(0)
+        for _ in range(8):
+            trials = np.concatenate([best.responses[None], draw(best, np.inf, 60, random)])
+            best = agent.at(trials[self._record.margin(first, agent.at(trials)).argmin()])
+        return best
+
+    def _nearest(self, agent: Agent) -> Point:
+        """Where the target is out of reach: bisect for the least margin that is not."""
+        first, low = self._record.planned, self.target
+        best = self._safest(first, agent)
+        for _ in range(3):
+            middle = (low + self._record.margin(first, best)) / 2
+            found = self._within(middle, first, agent, best)
+            best, low = (found, low) if found else (best, middle)
+        return best

@@ -120,7 +120,12 @@ class Probed(Problem, Tastes):
         from optdeceive.masking.audit import check_audit
 
         naive, (audit, intervals) = self.agent.naive, check_audit(point, reader)
-        traces = point.used & (point.responses < 100 * self.agent.floors) & (point.responses != naive.responses)
+        if (gains := (point.levels - naive.levels) / (naive.multipliers * self.agent.limit)).max() > 10 * OVERSPEND:
+            raise CheckFailed(
+                f"the naive response to probe {gains.argmax()} is only a local optimum: this one is better"
+            )
+        x = point.responses
+        traces = point.used & (x < 1e-4 * self.agent.most) & (np.abs(x - naive.responses) > 0.01 * x)
         metrics = {
             "distance": float(((point.responses - naive.responses) ** 2).sum()),
             "utility_loss": max(float((naive.levels - point.levels).sum()), 0.0),

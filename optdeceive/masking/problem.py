@@ -64,7 +64,10 @@ class Mask(Probed):
             cause = "noisy probes are defined only for linear budgets and the largest slack"
             raise InputError(cause, "Leave out `budget` and `slack`.", key=("probe_noise",))
         else:
-            self.probe_noise.root(len(self.agent.goods), "probe_noise")
+            deviations = np.linalg.norm(self.probe_noise.root(len(self.agent.goods), "probe_noise"), axis=1)
+            if self.noise_model == "recomputed" and (near := (self.agent.probes < 2 * deviations).any(axis=1)).any():
+                cause = f"the noise often makes probe {near.argmax()} negative, and it then has no best response"
+                raise InputError(cause, "Give less noise, or another `noise_model`.", key=("probe_noise",))
 
     @cached_property
     def goal(self) -> Goal:
@@ -96,9 +99,16 @@ class Mask(Probed):
         if noise := self.probe_noise:
             yield orjson.dumps([noise.std, noise.covariance, self.noise_model, self.max_failure, self.draws])
 
-    def require_exact_model(self, method: str) -> None:
+    @property
+    def beyond_exact_model(self) -> list[str]:
+        """The keys that only the method `convex` honours."""
         extras = {"keep_garp": self.keep_garp, "max_failure": self.max_failure, "slack": self.slack == "smallest"}
-        for key in filter(extras.get, extras):
+        return list(filter(extras.get, extras))
+
+    def require_exact_model(self, method: str) -> None:
+        most = limits.GLOBAL_PROBES if method == "global" else limits.EXACT_PROBES
+        limits.require_within(len(self.agent), most, f"probes for the method {method}", "Use the method `convex`.")
+        for key in self.beyond_exact_model:
             raise InputError(f"the method {method} cannot honour this", "Use the method `convex`.", key=(key,))
 
     def run(self, method: str, settings: Settings) -> Candidate:

@@ -19,7 +19,8 @@ from optdeceive.masking.families import Family
 from optdeceive.masking.functions import Batched, Budget, Own, Utility
 
 LARGEST = 1e30
-COUNTERS = {"probe", "id", "index", "k", "t", "no", "number", "step", "time", "epoch", "date", "unnamed0"}
+COUNTERS = {"probe", "id", "index", "k", "t", "no", "number", "step", "trial", "unnamed0"}
+COUNTERS |= {"time", "timestamp", "epoch", "date", "year"}
 
 
 def read_probes(given: Any, goods: Sequence[str]) -> tuple[Floats, list[str]]:
@@ -44,9 +45,11 @@ def read_probes(given: Any, goods: Sequence[str]) -> tuple[Floats, list[str]]:
 
 def _columns_of_goods(table: Table) -> list[str]:
     """All but those that number or name the probes."""
-    names = [name for name in table.further if column_key(name) not in COUNTERS and not table.holds_text(name)]
-    for name in names[:1] if len(names) > 2 and len(table) > 2 else ():
-        if (numbers := table.numbers(name))[0] in (0, 1) and (np.diff(numbers) == 1).all():
+    names = [name for name in table.further if not table.holds_text(name)]
+    steps = {name: np.diff(table.numbers(name)) for name in names}
+    names = [name for name in names if not (column_key(name) in COUNTERS and (steps[name] > 0).all())]
+    for name in names if len(names) > 2 else ():
+        if (steps[name] == 1).all() and (len(table) > 2 or name == "0"):
             cause = f"the column {quoted(name)} counts the rows, and may not be a good"
             raise InputError(cause, "List the columns of the goods under `goods`.", file=table.source)
     return names

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from optdeceive.core.errors import listed
 from optdeceive.core.result import Result
 from optdeceive.core.text import aligned, counted, number
 
@@ -28,7 +29,8 @@ def audit_lines(result: Result, *rows: list[str]) -> list[str]:
     table.append(["CCEI", *both("ccei", lambda ccei: number(ccei, 4))])
     table.append(["error of predicted shares", *both("prediction_error", lambda error: number(error, 2))])
     table.append(["unspent budget", "0%", f"{metrics['unspent']:.1%}"])
-    lines = aligned(table)
+    agent: Any = result.problem.agent  # type: ignore[attr-defined]
+    lines = [f"  {len(agent):,} probes of {listed(agent.goods)}", *aligned(table)]
     if not metrics["garp"]:
         lines.append(
             "  Failing GARP gives the masking away." + " `keep_garp` prevents it." * (result.problem.kind == "mask")

@@ -16,7 +16,7 @@ from optdeceive.core.settings import Settings
 from optdeceive.masking.agent import CELLS, TRACE, Point
 from optdeceive.masking.confusion import ROWS, Confusion, moved
 
-STARTS = 3
+STARTS = 4
 PAIRS = 100  # the likeliest to reject, on which one descent works
 MOST_MOVED = 50
 DRAWS = 1000
@@ -29,15 +29,17 @@ def by_gradient(confusion: Confusion, random: np.random.Generator, settings: Set
         return naive
     with suppress(OutOfTime):
         best, least, room = _descend(confusion, naive, random)
+        base, worth = naive, confusion.weight
         for _ in range(min(len(agent), MOST_MOVED)):  # where one response cannot do it, several add their chances
             earlier = least
-            for point in confusion.starts(best, room * confusion.weight, STARTS, random):
+            for point in confusion.starts(base, worth, STARTS, random):
                 settings.tick(f"descending: objective about {least - confusion.weight:.5g}")
                 if (blur := _likeliest(confusion, point)[1]) > 2:
                     point = _descend(confusion, point, random, 2 * blur)[0]
                 best, least, room = min((best, least, room), _descend(confusion, point, random), key=itemgetter(1))
             if least > earlier - 1e-3 * confusion.weight or room < 0.1:
                 break
+            base, worth = best, room * confusion.weight
         if room > 0.1:  # where the noise is large, so must the change be: each spends most where it spent least
             contrary = agent.at(agent.spending_all(agent.most * (1 - 0.99 * naive.responses / agent.most) ** 4))
             for _ in range(3):

@@ -47,6 +47,16 @@ def test_nothing_on_a_curved_budget_is_better(name, budget):
     assert (agent.levels(others) <= agent.naive.levels + 1e-12).all()
 
 
+def test_the_best_set_of_goods_on_a_riccati_budget():
+    keys = {"budget": {"family": "riccati", "persistence": 0.99}, "margin": 1}
+    agent = od.Mask([[0.99, 1.19, 2.42, 1.49], *probes(20, 4)], {"family": "log", "shift": 0.05}, **keys).agent
+    others = agent.spending_all(np.random.default_rng(0).gamma(0.1, size=(5000, 21, 4)) + 1e-12)
+    assert (
+        agent.naive.used[0].tolist() == [True, True, False, False]
+        and (agent.levels(others) <= agent.naive.levels + 1e-9).all()
+    )
+
+
 def test_the_riccati_budget_is_the_kalman_filters():
     given, a = probes(6, 2), 0.7
     for probe, response in zip(given, naive(given, "log", budget={"family": "riccati", "persistence": a}), strict=True):
@@ -124,6 +134,8 @@ GIVEN = [[1, 2], [2, 1], [0.1, 3]]
         ({"utility": od.Utility(lambda b: math.log(4 - b[0]) + 9 * b.sum())}, "NaN .* probe 2"),
         ({"utility": od.Utility(lambda b: 1.0)}, "not increasing at .* probe 0"),
         ({"utility": od.Utility(ROOT[0], lambda b: 0.501 / np.sqrt(b))}, "gradient differs .* probe 0"),
+        ({"utility": od.Utility(lambda b: b.astype("f4").sum(-1))}, "single precision"),
+        ({"probe_noise": {"std": 0.1}, "noise_model": "recomputed"}, "probe 2 negative"),
         ({"utility": od.Utility(lambda b: b)}, "shape"),
         ({"utility": od.Utility(lambda b: b.nothing)}, "raised AttributeError"),
         ({"budget": od.Budget(lambda a, b: a @ b + 2)}, "not below the limit"),
@@ -148,6 +160,9 @@ def test_bad_input(keys, complaint):
         "Probes of the radar\n\nA;B\n1,5;2\n\n2;1\n0,25;3\n",
         "Probes\n1.5\t2\n2\t1\n0.25\t3\n",
         ",0,1\n0,1.5,2\n1,2,1\n2,0.25,3\n",
+        "a,b\n%,%\n1.5,2\n2,1\n0.25,3\n",
+        "K,L\n1.5,2\n2,1\n0.25,3\n",
+        "a,b,year\n1.5,2,2019\n2,1,2020\n0.25,3,2021\n",
         "# a,b\n1.5,2\n2,1\n0.25,3\n",
         "Probe,when,a,b\n1,2027-01-02,1.5,2\n2,2027-01-03,2,1\n3,2027-01-04,0.25,3\n",
     ],
@@ -176,6 +191,10 @@ def test_workbooks_frames_and_arrays(above, work):
         ("a,b\n1,2\n2,1,3\n", "row 3: the row has 3 cells"),
         ("x,2\n1,2\n2,1\n", "row 1, column 'column 1'"),
         ("shot,a,b\n1,1,2\n2,2,1\n3,1,1\n", "counts the rows"),
+        ("a,b,c\n1,2,$3\n2,1,$1\n", "is not a finite number"),
+        ("a,b,c\n1,2,\n2,1,\n", "the cell is empty"),
+        ("0,1,2\n1,2,0.5\n2,0.4,1.5\n", "counts the rows"),
+        ("#DIV/0!,2\n1,2\n2,1\n", "row 1"),
         ("a,b\n", "no row of numbers"),
     ],
 )

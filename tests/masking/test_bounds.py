@@ -7,10 +7,13 @@ import pytest
 from pytest import approx
 
 import optdeceive as od
+from optdeceive.core.certificate import Reader
+from optdeceive.core.problem import Candidate
 from optdeceive.core.settings import Settings
 from optdeceive.masking.bounds.boxes import whole
 from optdeceive.masking.bounds.dual import Dual
 from optdeceive.masking.bounds.enclosure import Enclosure
+from optdeceive.masking.bounds.lower import check_bound
 from optdeceive.masking.bounds.planes import plane_below, values_at
 from optdeceive.masking.bounds.proof import Proof
 from optdeceive.masking.bounds.reach import Reach, reach_bound
@@ -21,8 +24,8 @@ from tests.slacks import FAMILIES, family, probes
 BUDGETS = ["linear", "power", "riccati"]
 
 
-def random_dual(name, budget, cost, random):
-    goal = od.Mask(probes(4, 3), family(name), margin_fraction=0.3, budget=budget, cost=cost).goal
+def random_dual(name, budget, cost, random, rule="fitted"):
+    goal = od.Mask(probes(4, 3), family(name), margin_fraction=0.3, budget=budget, cost=cost, multipliers=rule).goal
     keys = np.flatnonzero(~np.eye(4, dtype=bool))
     return Dual(goal, keys, random.random(12) / 10, np.exp(random.normal(-2, 1, 12)), random.normal(0, 1, 12))
 
@@ -33,22 +36,26 @@ def total(dual, x):
 
 @pytest.mark.parametrize("name", FAMILIES)
 @pytest.mark.parametrize("budget", BUDGETS)
-@pytest.mark.parametrize("cost", ["distance", "utility"])
-def test_floors_lie_below_every_sample_and_the_dual_below_every_mask(name, budget, cost):
-    dual = random_dual(name, budget, cost, random := np.random.default_rng(1))
+@pytest.mark.parametrize(("cost", "rule"), [("distance", "fitted"), ("utility", "fitted"), ("distance", "naive")])
+def test_floors_lie_below_every_sample(name, budget, cost, rule):
+    dual = random_dual(name, budget, cost, random := np.random.default_rng(1), rule)
     agent, every = dual.goal.agent, np.arange(4)
     proof = Proof(dual, np.full(4, np.inf), agent.naive.responses.copy(), np.full(4, np.inf))
     proof.run(whole(agent, every, np.inf, agent.naive.responses), 1e-3, 1000, Settings())
     samples = np.concatenate([draw(at, np.inf, 2000, random) for at in (agent.naive, agent.at(proof.where))])
     values = values_at(dual, np.tile(every, len(samples)), samples.reshape(-1, 3)).reshape(-1, 4)
     assert (proof.floors <= values)[((samples == 0) | (samples >= agent.floors)).all(axis=-1)].all()
-    for x in samples[::400]:  # the Lagrangian, by its definition
-        point = agent.at(x)
-        rows = ((point.slacks(every) - dual.goal.target) / point.multipliers[:, None]).ravel()[dual.keys]
-        lagrangian = dual.goal.costs(point).sum() + dual.weights @ rows
-        raised = dual.terms.peak > point.levels
-        assert raised.any() or total(dual, x) <= lagrangian + 1e-9 * abs(lagrangian)
-    assert total(dual, dual.goal.common) <= dual.goal.costs(agent.at(dual.goal.common)).sum()
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("budget", BUDGETS)
+def test_the_functions_add_up_to_the_lagrangian_less_the_squares(name, budget):
+    dual = random_dual(name, budget, "utility", random := np.random.default_rng(1))
+    (k, j), point = dual.pairs, dual.goal.agent.at(x := draw(dual.goal.agent.naive, np.inf, 2, random)[1])
+    thetas, counted = 1 / point.multipliers[k], np.maximum(point.levels, dual.terms.peak)[j]
+    rows = thetas * (point.slacks(np.arange(4))[k, j] + point.levels[j] - counted - dual.goal.target)
+    squares = (dual.balances * thetas - counted - dual.shifts) ** 2 / (2 * dual.balances)
+    assert total(dual, x) == approx(dual.goal.costs(point).sum() + dual.weights @ (rows - squares))
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -131,6 +138,27 @@ def test_false_evidence(saved, part, name, change, complaint):
     forged = copy.deepcopy(saved[1])
     forged[part][name] = change(np.array(forged[part][name])).tolist()
     assert od.verify(*saved) and complaint in str(od.verify(saved[0], forged))
+
+
+def test_terms_that_cancel_in_rounding_prove_nothing():
+    mask = od.Mask([[1, 2], [2, 0.5]], "power", margin_fraction=0.5, multipliers="naive")
+    thetas, honest = 1 / mask.agent.naive.multipliers, od.solve(mask)
+    for size in np.geomspace(1e15, 1e25, 12):
+        dual = {"keys": [1, 2], "weights": [1, 1], "balances": size / thetas**2, "shifts": size / thetas}
+        dual |= {"floors": [10, 10], "ceiling": [10]}
+        reader = Reader({f"bound_{name}": part for name, part in dual.items()})
+        assert check_bound(mask.goal, reader, 1.7) <= honest.objective
+
+
+@pytest.mark.parametrize(("name", "value"), [("solver_bound", [1e9]), ("ranks", list(range(12)))])
+def test_evidence_for_another_problem(saved, name, value):
+    assert not od.verify(saved[0], saved[1] | {"certificate": saved[1]["certificate"] | {name: value}})
+
+
+def test_a_small_cut_is_still_a_cut():
+    mask = od.Mask(probes(500, 2), "power", margin_fraction=0, slack="smallest")
+    with pytest.raises(od.CheckFailed, match="above the target"):
+        mask.check(Candidate({"responses": mask.agent.naive.responses}))
 
 
 def test_raised_floors_prove_no_more(saved):

@@ -103,6 +103,19 @@ def test_a_target_above_the_naive_margin_returns_the_naive_responses(method, tar
     ).all()
 
 
+@pytest.mark.parametrize("exponent", [0.95, 0.98, 0.999])
+@pytest.mark.parametrize(("name", "goods"), [("power", 2), ("ces", 4)])
+def test_nearly_linear_utilities(exponent, name, goods):
+    result = solved(probes(20, goods), {"family": name, "exponent": exponent}, margin_fraction=0.1)[0]
+    merged = result.problem.goal.attempt(result.problem.agent.at(result.problem.goal.common))
+    assert result.metrics["margin"] <= result.metrics["target"] and result.objective < 0.6 * merged.cost
+
+
+def test_a_saddle_is_left():
+    keys = {"cost": "utility", "multipliers": "naive", "slack": "smallest", "margin_fraction": 0.5}
+    assert solved([[2.35, 1.34], [2.02, 1]], "log", **keys)[0].objective < 0.04  # the saddle costs 0.136
+
+
 def test_equal_probes_need_no_mask():
     assert solved([[1.1, 0.3]] * 3, "ces", margin_fraction=0)[0].objective == 0
 

@@ -54,6 +54,11 @@ def test_the_rejection_rate_is_the_detectors():
     assert result.metrics["rejection_rate"] == approx(rejections / 400, abs=0.1)
 
 
+def test_a_greater_weight_never_gets_a_worse_answer():
+    light, heavy = (noisy(given=probes(20, 2, 2), weight=weight) for weight in (1, 10))
+    assert heavy.objective < light.metrics["utility_loss"] - 10 * light.metrics["confusion"]
+
+
 def test_large_noise_needs_several_responses():
     assert noisy(noise={"std": 0.2}, weight=100).metrics["confusion"] > 0.3
 

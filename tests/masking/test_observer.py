@@ -96,6 +96,14 @@ def test_expected_probes_keep_later_ones_answerable():
     assert all(planned.respond(probe).met for probe in given)
 
 
+@pytest.mark.parametrize(("lopsided", "most"), [([0.1, 10], 1.25), ([0.05, 20], 3), ([1e-10, 1e10], np.inf)])
+def test_a_probe_with_no_answer_gets_the_least_margin(lopsided, most):
+    online = od.OnlineMask("power", margin=1)
+    reply = [online.respond(probe) for probe in ([1, 2], [2, 0.4], lopsided)][-1]
+    assert not reply.met and 1 < reply.margin < most  # on a grid, the least for the first is 1.198
+    assert all(online.respond(probe).response.min() > 0 for probe in probes(4, 2))
+
+
 def test_a_bad_probe_is_named_and_leaves_no_mark():
     online = od.OnlineMask("power", margin=1)
     online.respond([1, 2])

@@ -91,6 +91,10 @@ def test_what_a_method_cannot_do_is_refused(tmp_path):
         od.solve(od.Mask(probes(3, 2), od.Utility(lambda b: np.arcsinh(b).sum()), margin_fraction=0.5), "nlp")
 
 
+def test_highs_does_not_cycle(cli):
+    assert "7.45" in cli("solve cognitive-radar.yaml --solver highs --set margin_fraction=0.1")
+
+
 def test_a_missing_scip_is_named(monkeypatch):
     monkeypatch.setattr("optdeceive.program.solvers.find_spec", lambda _: None)
     with pytest.raises(od.InputError, match=r"optdeceive\[scip\]"):

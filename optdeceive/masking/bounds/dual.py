@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optdeceive.core.arrays import Floats, Ints, offsets, ranges, sums
+from optdeceive.core.arrays import ROUNDING, Floats, Ints, offsets, ranges, sums
 from optdeceive.masking.goal import Goal
 
 
@@ -62,10 +62,19 @@ class Dual:
     def constant(self) -> float:
         return float(-(self.weights / (2 * self.balances)) @ (self.shifts + self.terms.peak[self.pairs[1]]) ** 2)
 
+    @property
+    def rounding(self) -> float:
+        """Of the sums over rows, whose terms may cancel."""
+        peaks = np.abs(self.terms.peak[self.pairs[1]])
+        return ROUNDING * float(
+            (self.weights / self.balances) @ (np.abs(self.shifts) + peaks) ** 2 + abs(self.constant)
+        )
+
     @cached_property
     def involved(self) -> Ints:
         """The other responses' functions are only their cost, whose least value is 0."""
-        return np.flatnonzero(self.terms.out + self.terms.level_squared)
+        unsure = not (self.goal.by_distance or self.goal.agent.naive_proved)
+        return np.flatnonzero(self.terms.out + self.terms.level_squared + unsure)
 
     @cached_property
     def paid(self) -> Floats:

@@ -36,7 +36,7 @@ def _effort(dual: Dual) -> int:
 
 
 def _value(dual: Dual, floors: Floats) -> float:
-    return float(floors.sum() + dual.constant - ROUNDING * (np.abs(floors).sum() + abs(dual.constant)))
+    return float(floors.sum() + dual.constant - ROUNDING * np.abs(floors).sum() - dual.rounding)
 
 
 def _applies(goal: Goal) -> bool:
@@ -69,11 +69,12 @@ class Bounding:
         if self.goal.slack == "average":
             self._prove(AverageDual(self.goal, attempt.keys, attempt.weights, np.ones(1), np.zeros(1)), EXACT)
             return
-        dual = max(
-            (self.samples.anchored(attempt.keys, attempt.weights, factor) for factor in (1, 2, 0.5)), key=estimate
-        )
+        anchored = (self.samples.anchored(attempt.keys, attempt.weights, factor) for factor in (1, 2, 0.5))
+        dual = max(anchored, key=estimate)
         if estimate(dual) >= cost * (1 - EXACT):
-            self._prove(dual, EXACT)
+            self.samples = self.samples.explored(dual, self.radius, self.random)  # cheaper than a proof that fails
+            if (estimate := self.samples.estimate)(dual) >= cost * (1 - EXACT):
+                self._prove(dual, EXACT)
         if self.value >= ENOUGH * cost:
             return
         dual = replace(dual, weights=0.7 * dual.weights)
@@ -109,10 +110,8 @@ class Bounding:
     def _prove(self, dual: Dual, share: float) -> float:
         """To within a share of the cost, if that is in reach. Return how much remains unproved."""
         (least, where), involved = self.samples.lowest(dual), dual.involved
-        proof, tolerance = (
-            Proof(dual, least, where, np.full(len(least), np.inf)),
-            share * self.attempt.cost / len(involved),
-        )
+        proof = Proof(dual, least, where, np.full(len(least), np.inf))
+        tolerance = share * self.attempt.cost / len(involved)
         proof.run(whole(self.goal.agent, involved, self.radius, where), tolerance, _effort(dual), self.settings)
         floors, self.samples = proof.floors[involved], self.samples.with_more(proof.where[None])
         if (value := _value(dual, floors)) > self.value or self.suggestion is None:
@@ -129,20 +128,18 @@ def check_bound(goal: Goal, reader: Reader, cost: float) -> float:
     bound = 0.0
     if "bound_keys" in reader and _applies(goal):
         keys = reader.indices("bound_keys", None, len(goal.agent) ** 2)
-        dual = (AverageDual if goal.slack == "average" else Dual)(
-            goal, keys, *(reader.floats(f"bound_{name}", len(keys)) for name in PARTS)
-        )
-        if (
-            (dual.weights < 0).any()
-            or (dual.balances <= 0).any()
-            or (goal.slack == "largest" and np.equal(*dual.pairs).any())
-        ):
+        parts = (reader.floats(f"bound_{name}", len(keys)) for name in PARTS)
+        dual = (AverageDual if goal.slack == "average" else Dual)(goal, keys, *parts)
+        looped = goal.slack == "largest" and np.equal(*dual.pairs).any()
+        if looped or (dual.weights < 0).any() or (dual.balances <= 0).any():
             raise CheckFailed("the bound's weights or balances are negative, or a row joins a probe to itself")
         floors, naive = np.zeros(len(goal.agent)), goal.agent.naive.responses
         floors[dual.involved] = reader.floats("bound_floors", len(dual.involved))
         proof, ceiling = Proof(dual, floors, naive, floors), max(float(reader.floats("bound_ceiling", 1)[0]), 0.0)
         proof.run(whole(goal.agent, dual.involved, _radius(goal, ceiling), naive), None, 4 * _effort(dual), UNLIMITED)
-        bound = min(float(np.nan_to_num(_value(dual, proof.floors), posinf=0)), ceiling)
-    if bound < 0.3 * cost and goal.agent.built_in:
-        bound = max(bound, reach_bound(goal), 0.0)
-    return min(bound, cost)
+        if (bound := float(np.nan_to_num(_value(dual, proof.floors), posinf=0))) > 1.01 * ceiling >= cost:
+            raise CheckFailed(f"the bound {bound:.7g} is above the cost {cost:.7g}")
+        bound = min(bound, ceiling)
+    if bound < 0.3 * cost and goal.agent.built_in and (goal.by_distance or goal.agent.naive_proved):
+        bound = max(bound, reach_bound(goal))
+    return min(max(bound, 0.0), cost)

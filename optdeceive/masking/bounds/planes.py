@@ -48,17 +48,19 @@ def plane_below(dual: Dual, owners: Ints, x: Enclosure, spent: Enclosure) -> Pla
         theta = _on_budget(thetas(agent, owners, x, x.high > 0), x, spent, agent.limit)
         if agent.essential.all() and isinstance(agent.utility, Ces | CobbDouglas):
             theta = theta.at_most(_highest_theta(agent, owners, x))
-        lower = (theta.under.value - theta.low) * (level.high - level.low) + (level.under.value - level.low) * (
-            theta.high - theta.low
-        ) < (theta.high - theta.low) * (level.high - level.low)
+        spans = theta.high - theta.low, level.high - level.low
+        lower = (theta.under.value - theta.low) * spans[1] < (level.high - level.under.value) * spans[0]
         corner = np.where(lower, theta.low, theta.high), np.where(lower, level.low, level.high)
         by_theta = terms.by_theta + terms.out * corner[1] - terms.theta_squared * (theta.low + theta.high)
         constant += terms.theta_squared * theta.low * theta.high - terms.out * corner[0] * corner[1]
-        plane = level.below(by_level + terms.out * corner[0]).plus(theta.below(by_theta))
+        plane, largest = level.below(by_level + terms.out * corner[0]).plus(theta.below(by_theta)), theta.high
     else:
-        kept = 1 / agent.naive.multipliers[owners]
+        kept = largest = 1 / agent.naive.multipliers[owners]
         constant += kept * (terms.by_theta - terms.theta_squared * kept)
         plane = level.below(by_level + terms.out * kept)
+    heights = np.maximum(np.abs(level.low), np.abs(level.high))
+    sizes = largest * (np.abs(terms.by_theta) + terms.theta_squared * largest + terms.out * heights)
+    constant -= ROUNDING * (sizes + terms.level_squared * heights**2 + terms.out * agent.limit)  # the terms may cancel
     if agent.linear:
         paid = rows_of(dual.paid, owners)
         return plane.plus(Plane(constant + (paid * x.under.value).sum(-1), paid))

@@ -11,10 +11,9 @@ from optdeceive.masking.bounds.boxes import Boxes, whole
 from optdeceive.masking.bounds.dual import Dual
 from optdeceive.masking.bounds.enclosure import Enclosure
 from optdeceive.masking.bounds.proof import Proof
-from optdeceive.masking.budgets import Riccati
 from optdeceive.masking.goal import Goal
 
-OPTIONAL_GOODS = 10
+SLABS = 200_000
 
 
 class Reach:
@@ -102,13 +101,13 @@ def _least_losses(goal: Goal, radii: Floats) -> Floats:
     """What each response must lose to take some amount beyond its radius."""
     agent, naive, none = goal.agent, goal.agent.naive.responses, np.empty(0)
     utility: Any = agent.utility
-    if utility.essential and not isinstance(agent.budget, Riccati):  # one term's bend cannot be made up by the others
+    if utility.essential:  # one term's bend cannot be made up by the others
         terms, slopes = utility.terms(naive), utility.term_slopes(naive)
         with np.errstate(all="ignore"):
             bends = [utility.terms(naive + move) - terms - slopes * move for move in (radii, -radii * (1 - ROUNDING))]
             levels = np.nanmax(utility.outer(terms.sum(-1, keepdims=True) + np.hstack(bends)), axis=1)
         return np.maximum(agent.naive.levels - levels - ROUNDING * np.abs(agent.naive.levels), 0)
-    if (~agent.essential).sum() > OPTIONAL_GOODS or not radii.any():
+    if np.count_nonzero(radii) << len(agent.goods) > SLABS or not radii.any():
         return np.zeros(len(agent))
     owners, low, high, reference = whole(agent, np.flatnonzero(radii[:, 0]), np.inf, naive)
     slabs = []

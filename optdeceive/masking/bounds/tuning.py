@@ -24,7 +24,8 @@ class Samples:
 
     @classmethod
     def around(cls, goal: Goal, point: Point, radius: float, random: np.random.Generator) -> "Samples":
-        way = point.responses + np.linspace(0, 1, 6)[:, None, None] * (goal.agent.naive.responses - point.responses)
+        shares = np.linspace(0, 1, 6)[:, None, None]
+        way = (1 - shares) * point.responses + shares * goal.agent.naive.responses
         return cls(goal, goal.agent.at(np.concatenate([goal.agent.affordable(way), draw(point, radius, 60, random)])))
 
     def lowest(self, dual: Dual) -> tuple[Floats, Floats]:
