@@ -21,6 +21,7 @@ from optdeceive.preference.search import Search
 from optdeceive.preference.utility import RecoveredUtility
 
 FRESH = 100  # probes on which demand is predicted
+FITTED = 2_500  # observations, at most, from which a utility is recovered: more would take minutes
 LEEWAYS = (0.0, 0.002, 0.01, 0.05, 0.25)  # near a violation of GARP, the Afriat numbers explode
 MEASURES = ("garp", "ccei")
 
@@ -62,10 +63,11 @@ class Observer:
     def utility(self) -> RecoveredUtility | None:
         """Afriat's, on budgets that are shrunk until GARP holds. None if its numbers overflow."""
         verdict = self.verdict if self.point.agent.linear else _tested(self.at_margin)
+        some = np.unique(np.linspace(0, len(self.point.agent) - 1, FITTED).astype(int))
+        prices, x, spend = (part[some] for part in self.at_margin.budgets[:3])
         for leeway in LEEWAYS[not verdict["garp"] :]:
-            budgets = self.at_margin.budgets
-            budgets = budgets._replace(spend=budgets.spend * verdict["ccei"] * (1 - leeway))
-            choices = replace(self.at_margin, budgets=budgets)
+            budgets = Budgets(prices, x, spend * verdict["ccei"] * (1 - leeway), x, False)
+            choices = replace(self.at_margin, first=np.array([0, len(some)]), budgets=budgets)
             levels, slopes = afriat_numbers(Search(choices, UNLIMITED), np.ones(1, dtype=bool))
             if slopes.all():
                 return RecoveredUtility(choices, levels, slopes / budgets.spend)
@@ -78,7 +80,7 @@ class Observer:
         """
         if self.utility is None:
             return np.empty(0)
-        pieces = np.array_split(fresh.most, 1 + fresh.most.size * len(self.point.agent) // 2**19)
+        pieces = np.array_split(fresh.most, 1 + fresh.most.size * len(self.utility.levels) // 2**19)
         try:
             predicted = np.concatenate([self.utility.choose(piece) for piece in pieces if len(piece)])
         except CheckFailed:

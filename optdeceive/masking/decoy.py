@@ -128,4 +128,4 @@ class MaskDecoy(Probed):
         raise InputError("mask-decoy has no program: it searches over one number", "Solve it without a solver.")
 
     def describe(self, result: Result) -> list[str]:
-        return report.describe_decoy(result) if result.solution else []
+        return report.describe_decoy(self.agent, result) if result.solution else []

@@ -1,31 +1,31 @@
 """From a mask's keys to a candidate, or to a program."""
 
+import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
 from optdeceive.core import compiled
-from optdeceive.core.arrays import Floats, Ints
+from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import CheckFailed, InputError, NoAnswer, OutOfTime
-from optdeceive.core.labels import Labels
 from optdeceive.core.problem import Candidate
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.text import number
 from optdeceive.masking.agent import Point
 from optdeceive.masking.audit import predict
 from optdeceive.masking.bounds.lower import ENOUGH, Bounding
-from optdeceive.masking.convex import WIDEST, Model, pair_labels
 from optdeceive.masking.goal import Attempt
+from optdeceive.masking.model import in_users_units
 from optdeceive.masking.report import CUT_SHORT
 from optdeceive.masking.search import RANK, cheapest_pairs, least_mask, meeting, over_goods, shrunk, steep_starts
-from optdeceive.program.program import LazyRows, Program, Squares
+from optdeceive.program.program import Program
 from optdeceive.program.solvers import find_solver
 
 if TYPE_CHECKING:
     from optdeceive.masking.problem import Mask
 
+SEARCHING = 0.8  # of a time limit; the rest is for the bound
 RESTARTS = 4
 FEW = 200  # probes, up to which further starts are cheap
 SOLVERS = {"nlp": "ipopt", "global": "scip"}
@@ -38,16 +38,16 @@ def run(mask: "Mask", method: str, settings: Settings) -> Candidate:
         from optdeceive.masking.exact import solve_globally, solve_nlp
 
         mask.require_exact_model(method)
-    needed, own, message = goal.needs_masking, settings.without_solver(), None
-    if method == "nlp" and needed:
-        plain = solve_nlp(goal, settings)
-        bounding = Bounding(plain, settings)
-    elif method == "global" and needed:
-        plain, bounding = _bounded(least_mask(goal, own), own)
+    own = settings.without_solver() if method == "global" else settings
+    searching = replace(own, deadline=time.perf_counter() + SEARCHING * settings.seconds_left)
+    plain = solve_nlp(goal, searching) if method == "nlp" and goal.needs_masking else least_mask(goal, searching)
+    message = CUT_SHORT if searching.seconds_left <= 0 else None
+    if message and not plain.met:
+        plain = replace(shrunk(plain, False), prices=plain.prices, keys=plain.keys, weights=plain.weights)
+    plain, bounding = (plain, Bounding(plain, own)) if method == "nlp" or message else _bounded(plain, own)
+    if method == "global" and goal.needs_masking and not message:
         plain, reported, message = solve_globally(plain, bounding.value, settings)
         certificate |= {} if reported is None else {"solver_bound": np.array([reported])}
-    else:
-        plain, bounding = _bounded(least_mask(goal, settings), settings)
     final = _completed(mask, plain, settings)
     message = CUT_SHORT if settings.seconds_left <= 0 else message
     certificate |= bounding.certificate
@@ -82,7 +82,7 @@ def _shaken(point: Point) -> Floats:
 
 def _completed(mask: "Mask", plain: Attempt, settings: Settings) -> Attempt:
     """With the further constraints, and feasible even if the search was cut short."""
-    final = meeting(plain, mask.keep_garp, settings) if plain.met else shrunk(plain, mask.keep_garp)
+    final = meeting(plain if plain.met else shrunk(plain, False), mask.keep_garp, settings)
     if mask.failure and mask.max_failure and final.met:
         final = mask.failure.held_to(mask.max_failure, final, mask.keep_garp, settings)
     if not final.met:
@@ -127,39 +127,7 @@ def program(mask: "Mask", method: str, at: Any) -> Program:
         return exact_program(goal, point, method == "global", np.inf)
     last = None
     if at is None or mask.keep_garp or mask.max_failure or mask.slack == "smallest":
-        last = _completed(mask, least_mask(goal, UNLIMITED), UNLIMITED)
+        last = _completed(mask, _bounded(least_mask(goal, UNLIMITED), UNLIMITED)[0], UNLIMITED)
         if mask.slack == "smallest" and last.goal.pair is None:
             last = replace(goal, pair=int(cheapest_pairs(goal)[0])).attempt(last.point)
-    return _in_users_units(last if last and at is None else (last.goal if last else goal).attempt(point))
-
-
-def _in_users_units(attempt: Attempt) -> Program:
-    """The model with all its rows, and with the responses as variables. Its objective estimates the mask's cost."""
-    goal, agent, model, program = attempt.goal, attempt.goal.agent, Model(attempt, 1.0), Program()
-    response = program.variables("response", agent.labels, lower=0)
-    step, costs = model.steps_in(program, WIDEST)
-    terms = {response: sparse.eye_array(len(step)), step: -sparse.diags_array(model.sizes.ravel())}
-    program.rows("moved", agent.labels, terms, equal=attempt.point.responses.ravel())
-    constant = attempt.cost - model.worth @ (agent.limit - attempt.point.spent)
-    costs[program.variables("cost_so_far", None, constant, constant)] = np.ones(1)
-    program.minimize(costs, Squares(step, model.roots))
-
-    def add_family(name: str, at: int) -> None:
-        first, rows = at * len(agent) ** 2, goal.families[at]
-
-        def build(keys: Ints) -> tuple[Labels, Any, Floats]:
-            values, jacobian = model.scaled(*rows.linearised(attempt.point, keys))
-            return pair_labels(attempt, keys), {step: -jacobian}, values
-
-        def violated(x: Floats) -> Ints:
-            values, jacobian = model.scaled(*rows.linearised(attempt.point, keys := rows.every(len(agent))))
-            excess = values + jacobian @ x[step.span]
-            return keys[np.argsort(-excess)[: min((excess > 1e-9 * agent.limit).sum(), 5 * len(agent))]]
-
-        initial = attempt.keys[attempt.keys // len(agent) ** 2 == at] - first
-        count = rows.count(len(agent))
-        program.lazy_rows.append(LazyRows(name, count, lambda: rows.every(len(agent)), initial, violated, build))
-
-    for at, name in enumerate(("target", "order")[: len(goal.families)]):
-        add_family(name, at)
-    return program
+    return in_users_units(last if last and at is None else (last.goal if last else goal).attempt(point))

@@ -134,4 +134,4 @@ class MaskNoisy(Probed):
         raise InputError("mask-noisy has no program: its objective is sampled", "Solve it without a solver.")
 
     def describe(self, result: Result) -> list[str]:
-        return report.describe_noisy(result) if result.solution else []
+        return report.describe_noisy(self.agent, result) if result.solution else []

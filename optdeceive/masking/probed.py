@@ -52,9 +52,8 @@ class Tastes(Spec):
     )
 
     def agent_for(self, probes: Floats, goods: list[str]) -> Agent:
-        return replace(
-            reading.make_agent(probes, goods, self.utility, self.budget), fitted=self.multipliers == "fitted"
-        )
+        agent = reading.make_agent(probes, goods, self.utility, self.budget)
+        return replace(agent, fitted=self.multipliers == "fitted")
 
 
 class Probed(Problem, Tastes):
@@ -88,13 +87,13 @@ class Probed(Problem, Tastes):
         agent = self.agent
         yield agent.probes.astype("<f8")
         yield orjson.dumps([len(agent), agent.limit, agent.fitted])
-        for given, values in ((self.utility, agent.levels), (self.budget, agent.spent)):
-            if isinstance(given, Spec):
-                yield orjson.dumps(given.model_dump(exclude_none=True))
-            else:
-                bundles = reading.trial_bundles(agent.facing(agent.probes, budget=BudgetFamily().formula()))[:, :50]
-                few = agent.facing(agent.probes[:50])
-                yield " ".join(f"{value:.5e}" for value in getattr(few, values.__name__)(bundles).ravel()).encode()
+        if isinstance(self.utility, Family) and isinstance(self.budget, BudgetFamily):
+            utility: Any = agent.utility
+            names = [self.utility.family, self.budget.family]
+            yield orjson.dumps([*names, utility.weights.tolist(), utility.parameter, *vars(agent.budget).values()])
+        else:
+            bundles = reading.trial_bundles(few := agent.facing(agent.probes[:50]))
+            yield " ".join(f"{value:.5e}" for value in np.r_[bundles.ravel(), few.levels(bundles).ravel()]).encode()
 
     def sent(self, solution: Mapping[str, Any]) -> Point:
         """A result's responses, which must be affordable."""

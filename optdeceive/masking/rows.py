@@ -75,9 +75,6 @@ class Rows(ABC):
     def every(self, count: int) -> Ints:
         """All keys, among so many probes."""
 
-    def count(self, probes: int) -> int:
-        return len(self.every(probes))
-
 
 class PairRows(Rows):
     @abstractmethod

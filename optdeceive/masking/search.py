@@ -46,7 +46,7 @@ def least_mask(goal: Goal, settings: Settings) -> Attempt:
     best = min((over_goods(each, naive.responses, settings) for each in goals), key=RANK)
     if goal.slack == "average":
         best = min([best, *(descend(goal, start, settings) for start in steep_starts(goal))], key=RANK)
-    if not best.met and (safe := shrunk(best, False)).met:
+    if not best.met and settings.seconds_left > 0 and (safe := shrunk(best, False)).met:
         best = over_goods(best.goal, safe.point.responses, settings)
     return best
 

@@ -78,10 +78,7 @@ def _descend(
     agent, (t, s), used = whole.facing(whole.probes[moving]), places.reshape(2, -1), start.used[moving]
     sources, first_rows, groups = np.unique(t, return_index=True, return_inverse=True)
     normals, white = random.standard_normal((*agent.probes.shape, DRAWS // 2)), agent.probes @ confusion.root
-    noise, widths = (
-        np.einsum("pi,pin->pn", white[t], normals[s]),
-        blur * np.linalg.norm(white[sources], axis=1)[:, None],
-    )
+    noise, widths = np.einsum("pi,pin->pn", white[t], normals[s]), blur * np.linalg.norm(white[sources], axis=1)
     noise = np.hstack([noise, -noise]) - confusion.threshold
     unit = min(confusion.weight, float(start.multipliers[moving].mean()) * agent.limit)
     top = whole.naive.levels[moving].sum()
@@ -95,10 +92,10 @@ def _descend(
         values, by_source, by_sink = ROWS.terms(point, point, t, s)
         excess = noise - values[:, None]
         highest = np.maximum.reduceat(excess, first_rows)
-        scores = highest / widths
+        scores = highest / widths[:, None]
         misses = np.maximum(ndtr(-scores), 1e-300)
         escapes = misses.prod(axis=0)
-        densities = np.exp(-(scores**2) / 2) / misses * escapes / (widths * np.sqrt(2 * np.pi))
+        densities = np.exp(-(scores**2) / 2) / misses * escapes / (widths[:, None] * np.sqrt(2 * np.pi))
         weights = confusion.weight * (densities[groups] * (excess == highest[groups])).mean(axis=1, keepdims=True)
         slopes = -point.slopes[0]
         np.add.at(slopes, np.r_[t, s], np.r_[weights * by_source, weights * by_sink])

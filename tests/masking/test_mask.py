@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 import optdeceive as od
+from optdeceive.core.settings import Settings
 from tests.slacks import (
     FAMILIES,
     LINEAR,
@@ -158,6 +159,19 @@ def test_the_time_limit_leaves_a_feasible_mask(method):
     result = od.solve(od.Mask(given := probes(40, 3), "power", margin_fraction=0.1), method, time_limit=1e-6)
     assert result.status == "feasible" and "time limit" in result.message and result.bound > 0
     assert slacks(given, result.solution["responses"]).max() <= result.metrics["target"]
+
+
+def test_a_search_that_is_cut_short_leaves_time_for_the_bound(monkeypatch):
+    tick = Settings.tick
+
+    def stop_at_the_sixth(settings, stage=""):
+        if stage.startswith("convex program 6"):
+            object.__setattr__(settings, "deadline", 0)
+        tick(settings, stage)
+
+    monkeypatch.setattr(Settings, "tick", stop_at_the_sixth)
+    result = od.solve(od.Mask(probes(50, 2), "power", margin_fraction=0.1), time_limit=100)
+    assert "time limit" in result.message and 0.8 * result.objective < result.bound < REFERENCE[50, 2][3]
 
 
 def test_the_time_limit_leaves_every_constraint_met():

@@ -82,7 +82,7 @@ class Bounding:
             dual = lighter
         for turn in range(PROOFS):
             earlier, dual = self.value, self._tuned(dual, ENOUGH + 0.03 + 0.01 * turn)
-            if not len(dual.involved):
+            if not dual.weights.any():
                 return
             unproved = self._prove(dual, 0.01) > 0.2 * cost
             if unproved or self.value >= ENOUGH * cost or 0 < self.value < earlier + 0.005 * cost:
@@ -96,7 +96,8 @@ class Bounding:
     def _tuned(self, dual: Dual, wanted: float) -> Dual:
         """Until fresh samples put its bound at the wanted share of the cost, or it stops rising."""
         cost, best, history = self.attempt.cost, dual, [-np.inf] * 3
-        while len(dual.involved) and len(history) < ROUNDS:
+        for_the_proof = 0.6 * self.settings.seconds_left
+        while dual.weights.any() and len(history) < ROUNDS and self.settings.seconds_left >= for_the_proof:
             self.settings.tick(f"bounding: about {max(*history, 0) / cost:.0%} of the cost")
             moments = self.samples.improved(dual, cost, 25)
             self.samples = self.samples.explored(moments.dual, self.radius, self.random)
@@ -109,6 +110,7 @@ class Bounding:
 
     def _prove(self, dual: Dual, share: float) -> float:
         """To within a share of the cost, if that is in reach. Return how much remains unproved."""
+        self.settings.tick()
         (least, where), involved = self.samples.lowest(dual), dual.involved
         proof = Proof(dual, least, where, np.full(len(least), np.inf))
         tolerance = share * self.attempt.cost / len(involved)

@@ -32,7 +32,6 @@ class Proof:
         """
         goods, work = boxes.low.shape[1], 0
         while count := len(boxes.owners):
-            settings.tick()
             pieces = np.array_split(np.arange(count), 1 + count * goods // PIECE)
             with np.errstate(all="ignore"):
                 parts = [self._narrow(boxes.at(piece) if pieces[1:] else boxes, tolerance) for piece in pieces]
@@ -40,7 +39,7 @@ class Proof:
             boxes = Boxes(np.concatenate(owners), *(np.hstack([piece.T for piece in part]).T for part in arrays))
             bounds = np.concatenate([bounds for _, bounds in parts])
             shortfalls = self.floors[boxes.owners] - bounds
-            if (work := work + count) > ROUNDS * most:
+            if (work := work + count) > ROUNDS * most or settings.seconds_left <= 0:
                 np.minimum.at(self.floors, boxes.owners, bounds)
             elif (shortfalls > 0).sum() > most:
                 conceded = np.partition(shortfalls, -most)[-most]
