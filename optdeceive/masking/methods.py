@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optdeceive.core import compiled
+from optdeceive.core import compiled, limits
 from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import CheckFailed, InputError, NoAnswer, OutOfTime
 from optdeceive.core.problem import Candidate
@@ -125,6 +125,9 @@ def program(mask: "Mask", method: str, at: Any) -> Program:
 
         mask.require_exact_model(method)
         return exact_program(goal, point, method == "global", np.inf)
+    if mask.slack == "largest" or mask.keep_garp:
+        rows = len(goal.agent) * (len(goal.agent) - 1)
+        limits.require_within(rows, limits.LAZY_ROWS, "rows to write out", "Solve it with a named solver instead.")
     last = None
     if at is None or mask.keep_garp or mask.max_failure or mask.slack == "smallest":
         last = _completed(mask, _bounded(least_mask(goal, UNLIMITED), UNLIMITED)[0], UNLIMITED)

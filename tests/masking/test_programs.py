@@ -91,6 +91,20 @@ def test_what_a_method_cannot_do_is_refused(tmp_path):
         od.solve(od.Mask(probes(3, 2), od.Utility(lambda b: np.arcsinh(b).sum()), margin_fraction=0.5), "nlp")
 
 
+def test_an_outside_answer_to_an_export_is_verified(cli, work):
+    cli("export cognitive-radar.yaml mask.mps")
+    (model := highs.quiet()).readModel("mask.mps")
+    model.run()
+    rows = zip(model.getLp().col_names_, model.getSolution().col_value, strict=True)
+    (work / "values.csv").write_text("name,value\n" + "".join(f'"{name}",{value}\n' for name, value in rows))
+    assert "objective 0.49825" in cli("verify cognitive-radar.yaml --values values.csv")
+
+
+def test_too_many_rows_are_refused_before_solving():
+    with pytest.raises(od.InputError, match="4,002,000 rows to write out"):
+        od.Mask(probes(2001, 2), "power", margin_fraction=0.01).program()
+
+
 def test_highs_does_not_cycle(cli):
     assert "7.45" in cli("solve cognitive-radar.yaml --solver highs --set margin_fraction=0.1")
 
