@@ -151,7 +151,7 @@ class Agent:
     def naive(self) -> "Point":
         from optdeceive.masking.naive import naive_responses
 
-        return self.at(naive_responses(self), fitted=True)
+        return self.at(naive_responses(self))
 
     @cached_property
     def floors(self) -> Floats:
@@ -168,8 +168,8 @@ class Agent:
         x = values[: self.probes.size].reshape(self.probes.shape)
         return np.where(np.abs(x) < self.floors, self.floors * (self.essential | (x > self.floors / 2)), x)
 
-    def at(self, responses: Floats, fitted: bool = False) -> "Point":
-        return Point(self, responses, responses > 0, fitted or self.fitted)
+    def at(self, responses: Floats) -> "Point":
+        return Point(self, responses, responses > 0)
 
 
 def least_squares(gradients: Floats, prices: Floats, used: Mask) -> Floats:
@@ -185,7 +185,6 @@ class Point:
     agent: Agent
     responses: Floats
     used: Mask
-    fitted: bool
 
     @cached_property
     def levels(self) -> Floats:
@@ -201,12 +200,13 @@ class Point:
 
     @cached_property
     def multipliers(self) -> Floats:
-        return least_squares(*self.slopes, self.used) if self.fitted else self.agent.naive.multipliers
+        fitted_at = self if self.agent.fitted else self.agent.naive
+        return least_squares(*fitted_at.slopes, fitted_at.used)
 
     @cached_property
     def multiplier_slopes(self) -> Floats:
         """The gradient of each λ, while the same goods are in use."""
-        if not self.fitted:
+        if not self.agent.fitted:
             return np.zeros_like(self.responses)
         sizes = self.responses + 0.05 * self.agent.soft
         return differences(lambda moved: self.agent.fit(moved, self.used), self.responses, sizes)

@@ -94,9 +94,8 @@ def marginal_prices(point: Point) -> Floats:
 
 
 def _tested(choices: Choices) -> dict[str, Any]:
-    return measures.check(choices, measures.find(Search(choices, UNLIMITED), MEASURES), MEASURES).solution["subjects"][
-        0
-    ]
+    certificate = measures.find(Search(choices, UNLIMITED), MEASURES)
+    return measures.check(choices, certificate, MEASURES).solution["subjects"][0]
 
 
 def fresh_probes(agent: Agent, seed: int) -> Agent:

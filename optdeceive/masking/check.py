@@ -85,7 +85,7 @@ def retest(mask: "Mask", result: Result) -> list[str]:
     notes = retest_audit(point, reader)
     if mask.failure and "failures" in reader:
         fresh, claimed = replace(UNLIMITED, seed=fresh_seed()), reader.numbers("failures", 1)[0]
-        found = mask.failure.count(point, mask.noise_model, mask.draws, mask.keep_garp, mask.max_failure, fresh)
+        found = mask.failure.count(point, fresh)
         if disagree(claimed, mask.draws, found, mask.draws, 2):
             raise CheckFailed(
                 f"{claimed:,} draws of the noise are said to fail, but of as many fresh ones {found:,} do"

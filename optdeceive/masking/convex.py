@@ -38,14 +38,15 @@ class Descent:
     """
 
     def __init__(self, start: Attempt, settings: Settings) -> None:
-        self.best, self.goal, self.settings = start, start.goal, settings
+        scan, met = start.goal.scan(start.point)
+        self.best, self.goal, self.settings = replace(start, met=met), start.goal, settings
         self.solver = find_solver(settings.solver or "clarabel")
         highs = {"qp_iteration_limit": 1000 + 20 * start.point.responses.size}  # its method can cycle
         tuned = {"clarabel": CLARABEL, "highs": highs, "pyomo:highs": highs}.get(self.solver.name, {})
         self.solver = replace(self.solver, options={**self.solver.options, **tuned})
-        scan, agent, point = self.goal.scan(start.point)[0], start.goal.agent, start.point
+        agent, point = start.goal.agent, start.point
         self.history = [(start.cost, max(scan.worst.max(), 0.0))]
-        naive = scan if start.cost == 0 else self.goal.scan(agent.at(agent.naive.responses))[0]
+        naive = scan if start.cost == 0 else self.goal.scan(agent.naive)[0]
         self.usual = max(self.history[0][1], naive.worst.max(), 1e-9 * agent.limit)  # the size of a breach
         row = self.goal.linearised(point, scan.keys[[np.argmax(scan.values)]])[1]
         lever = row.data**2 @ (point.used / self.goal.stiffness(point)).ravel()[row.indices]

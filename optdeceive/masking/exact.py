@@ -142,7 +142,7 @@ def solve_nlp(goal: Goal, settings: Settings) -> Attempt:
             if solution.values is not None:
                 ends.append(_finished(goal, solution.values, settings))
     except OutOfTime:
-        ends.append(goal.attempt(goal.agent.at(naive.responses)))
+        ends.append(goal.attempt(naive))
     if not ends:
         raise NoAnswer("failed", f"{solver.name} ended with {quoted(solution.report)}, and failed from each start.")
     return min(ends, key=RANK)

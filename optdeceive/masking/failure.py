@@ -24,6 +24,10 @@ NEVER = 9  # deviations, at which a chance is below 1e-18
 class Failure:
     goal: Goal
     root: Floats  # noise = root @ standard normals
+    model: str
+    samples: int
+    keep_garp: bool
+    most: float | None  # that the bound may be
 
     @property
     def level(self) -> float:
@@ -42,13 +46,11 @@ class Failure:
         chances = np.concatenate([ndtr(-scores).sum(axis=1) for _, scores in self._scores(point)])
         return 1.0 if chances.max() >= 1 else float(0.0 - np.expm1(np.log1p(-chances).sum()))
 
-    def count(
-        self, point: Point, model: str, samples: int, keep_garp: bool, most: float | None, settings: Settings
-    ) -> int:
+    def count(self, point: Point, settings: Settings) -> int:
         """Of failures, in so many draws of the noise."""
-        random = np.random.default_rng([settings.seed or 0, 11])
+        random, model, samples = np.random.default_rng([settings.seed or 0, 11]), self.model, self.samples
         if model == "recomputed":
-            return sum(self._fails_anew(random, keep_garp, most, settings) for _ in range(samples))
+            return sum(self._fails_anew(random, settings) for _ in range(samples))
         agent, x, failed = point.agent, point.responses, np.zeros(samples, dtype=bool)
         for piece, scores in self._scores(point):
             for k, row in zip(piece, scores, strict=True):
@@ -64,7 +66,7 @@ class Failure:
                     failed[begin : begin + step] |= slacks.max(axis=1) > self.level
         return int(failed.sum())
 
-    def _fails_anew(self, random: np.random.Generator, keep_garp: bool, most: float | None, settings: Settings) -> bool:
+    def _fails_anew(self, random: np.random.Generator, settings: Settings) -> bool:
         """The probes are the true ones, and the agent masks its responses to a noisy view of them."""
         agent = self.goal.agent
         seen = np.zeros_like(agent.probes)
@@ -72,23 +74,22 @@ class Failure:
             seen[wrong] = agent.probes[wrong] + random.standard_normal(seen[wrong].shape) @ self.root.T
         settings.tick("masking again for noisy probes")
         anew, quiet = replace(self, goal=replace(self.goal, agent=agent.facing(seen))), replace(settings, progress=None)
-        attempt = meeting(least_mask(anew.goal, quiet), keep_garp, quiet)
-        attempt = attempt if most is None else anew.held_to(most, attempt, keep_garp, quiet)
+        attempt = anew.held(meeting(least_mask(anew.goal, quiet), self.keep_garp, quiet), quiet)
         settings.tick()
         return agent.at(attempt.point.responses).margins["largest"] > self.level
 
-    def held_to(self, most: float, attempt: Attempt, keep_garp: bool, settings: Settings) -> Attempt:
+    def held(self, attempt: Attempt, settings: Settings) -> Attempt:
         """Every slack stays some deviations below the target. That number is adjusted until the bound is just met."""
-        if self.bound(attempt.point) <= most:
+        if (most := self.most) is None or self.bound(attempt.point) <= most:
             return attempt
         best, score = None, -ndtri(most / (len(attempt.keys) + 1))
         for _ in range(12):
             goal = replace(attempt.goal, cushion=score * self.root, ranks=None)
-            attempt = meeting(descend(goal, attempt, settings), keep_garp, settings)
+            attempt = meeting(descend(goal, attempt, settings), self.keep_garp, settings)
             chance = self.bound(attempt.point)
             if attempt.met and chance <= most and (best is None or attempt.cost < best.cost):
                 best = attempt
             if 0.98 * most <= chance <= most or not attempt.met or not chance or settings.seconds_left <= 0:
                 break
             score = -ndtri(min(0.99 * most / chance * ndtr(-score), most))
-        return best or shrunk(attempt, keep_garp, lambda point: self.bound(point) <= most)
+        return best or shrunk(attempt, self.keep_garp, lambda point: self.bound(point) <= most)

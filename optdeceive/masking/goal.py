@@ -89,10 +89,13 @@ class Goal:
         values, blocks = zip(*(family.linearised(point, own) for family, _, own in self._split(keys)), strict=True)
         return np.concatenate(values), sparse.vstack(blocks, format="csr") if blocks[1:] else blocks[0]
 
+    def worth(self, point: Point) -> Floats:
+        """Of a unit of each budget, to the cost alone."""
+        return np.zeros(len(self.agent)) if self.by_distance else self.agent.fit(point.responses, point.used)
+
     def attempt(self, point: Point, met: bool | None = None) -> "Attempt":
-        """With no multipliers yet. A budget's is what the cost would gain from it alone."""
-        prices = np.zeros(len(self.agent)) if self.by_distance else self.agent.fit(point.responses, point.used)
-        return Attempt(self, point, self.scan(point)[1] if met is None else met, prices)
+        """With no multipliers for the rows yet."""
+        return Attempt(self, point, self.scan(point)[1] if met is None else met, self.worth(point))
 
     @cached_property
     def common(self) -> Floats:

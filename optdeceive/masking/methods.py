@@ -83,8 +83,8 @@ def _shaken(point: Point) -> Floats:
 def _completed(mask: "Mask", plain: Attempt, settings: Settings) -> Attempt:
     """With the further constraints, and feasible even if the search was cut short."""
     final = meeting(plain if plain.met else shrunk(plain, False), mask.keep_garp, settings)
-    if mask.failure and mask.max_failure and final.met:
-        final = mask.failure.held_to(mask.max_failure, final, mask.keep_garp, settings)
+    if mask.failure and final.met:
+        final = mask.failure.held(final, settings)
     if not final.met:
         reached = plain.point.margins[mask.slack]
         cause = "before the time limit" if settings.seconds_left <= 0 else "though some may exist"
@@ -98,9 +98,7 @@ def _candidate(mask: "Mask", point: Point, proof: dict[str, Any], message: str |
     proof = proof | predict(point, seed := int(settings.seed or 0))
     if mask.failure:
         try:
-            own = settings.without_solver()
-            failures = mask.failure.count(point, mask.noise_model, mask.draws, mask.keep_garp, mask.max_failure, own)
-            proof["failures"] = np.array([failures])
+            proof["failures"] = np.array([mask.failure.count(point, settings.without_solver())])
         except OutOfTime:
             message = f"{message or ''} The time limit passed before the failure chance was simulated.".strip()
     return Candidate({"responses": point.responses}, proof, message, settings.solver, compiled.backend(), seed)
@@ -117,7 +115,7 @@ def outside(mask: "Mask", values: Floats, settings: Settings) -> Candidate:
 def program(mask: "Mask", method: str, at: Any) -> Program:
     goal = mask.goal
     try:
-        point = goal.agent.at(goal.agent.naive.responses) if at is None else mask.sent({"responses": at})
+        point = goal.agent.naive if at is None else mask.sent({"responses": at})
     except CheckFailed as failure:
         raise InputError(str(failure), "Give a response to each probe.", key=("at",)) from None
     if method != "convex":

@@ -73,8 +73,7 @@ class Model:
 
     @cached_property
     def worth(self) -> Floats:
-        """Of a unit of each budget, to the cost alone."""
-        return self.attempt.goal.attempt(self.attempt.point, False).prices
+        return self.attempt.goal.worth(self.attempt.point)
 
     def steps_in(self, program: Program, radius: float) -> tuple[Variables, dict[Variables, Floats]]:
         """Add the steps and the budgets to a program. Return the steps, and the linear part of the cost.

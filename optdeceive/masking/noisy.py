@@ -52,7 +52,7 @@ class MaskNoisy(Probed):
     @cached_property
     def detector(self) -> Detector:
         """It needs only the probes, so any affordable responses will do."""
-        seen = Observer(self.agent.at(self.agent.spending_all(self.agent.most), fitted=True)).choices
+        seen = Observer(self.agent.at(self.agent.spending_all(self.agent.most))).choices
         return detector_for(seen, self.noise, self.significance, self.samples, self.trials)
 
     @property

@@ -135,7 +135,7 @@ class OnlineMask:
 
     def _within(self, target: float, first: int, agent: Agent, start: Point | None = None) -> Point | None:
         """A response that meets a target. Only the few earlier ones that stand in the way enter the programs."""
-        point, working = agent.at(agent.naive.responses), np.empty(0, dtype=int)
+        point, working = agent.naive, np.empty(0, dtype=int)
         probes, responses, _ = self._record.since(first)
         level = target + ROOM * agent.naive.multipliers[0] * agent.limit
         while len(broken := np.flatnonzero((slacks := self._record.slacks(first, point)) > level)):
@@ -150,7 +150,7 @@ class OnlineMask:
 
     def _safest(self, first: int, agent: Agent) -> Point:
         """The response with the least margin that random trials, each near the last best, can find."""
-        best, random = agent.at(agent.naive.responses), np.random.default_rng(0)
+        best, random = agent.naive, np.random.default_rng(0)
         for _ in range(8):
             trials = np.concatenate([best.responses[None], draw(best, np.inf, 60, random)])
             best = agent.at(trials[self._record.margin(first, agent.at(trials)).argmin()])

@@ -82,7 +82,8 @@ class Mask(Probed):
             return None
         from optdeceive.masking.failure import Failure
 
-        return Failure(self.goal, self.probe_noise.root(len(self.agent.goods)))
+        root = self.probe_noise.root(len(self.agent.goods))
+        return Failure(self.goal, root, self.noise_model, self.draws, self.keep_garp, self.max_failure)
 
     @property
     def draws(self) -> int:

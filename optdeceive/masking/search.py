@@ -27,7 +27,8 @@ ROUNDS = 10
 
 def descend(goal: Goal, start: Attempt | Floats, settings: Settings) -> Attempt:
     """At the time limit, the best attempt so far. An earlier attempt lends the multipliers of its target."""
-    attempt = goal.attempt(start.point if isinstance(start, Attempt) else goal.agent.at(start))
+    point = start.point if isinstance(start, Attempt) else goal.agent.at(start)
+    attempt = goal.attempt(point, met=False)  # the descent's first scan decides that
     if isinstance(start, Attempt):
         own = start.keys < len(goal.agent) ** 2
         attempt = replace(attempt, prices=start.prices, keys=start.keys[own], weights=start.weights[own])
@@ -41,7 +42,7 @@ def least_mask(goal: Goal, settings: Settings) -> Attempt:
     """Under the target alone."""
     naive = goal.agent.naive
     if not goal.needs_masking:
-        return goal.attempt(goal.agent.at(naive.responses), met=True)
+        return goal.attempt(naive, met=True)
     goals = [replace(goal, pair=int(pair)) for pair in cheapest_pairs(goal)] if goal.slack == "smallest" else [goal]
     best = min((over_goods(each, naive.responses, settings) for each in goals), key=RANK)
     if goal.slack == "average":
@@ -53,7 +54,7 @@ def least_mask(goal: Goal, settings: Settings) -> Attempt:
 
 def steep_starts(goal: Goal) -> list[Floats]:
     """A response that nearly drops an essential good has a λ without limit, which can mend all its rows at once."""
-    agent, naive, found = goal.agent, goal.agent.at(goal.agent.naive.responses), []
+    agent, naive, found = goal.agent, goal.agent.naive, []
     broken, every = goal.scan(naive)[0].worst > 0, np.arange(len(agent))[:, None]
     for good, share in product(np.flatnonzero(agent.essential & agent.fitted), 10.0 ** -np.arange(1, 6)):
         trial = agent.at(naive.responses * np.where(np.arange(len(agent.goods)) == good, share, 1))
@@ -64,7 +65,7 @@ def steep_starts(goal: Goal) -> list[Floats]:
 
 def cheapest_pairs(goal: Goal) -> Ints:
     """By the linearisation of their slacks."""
-    naive, rows = goal.agent.at(goal.agent.naive.responses), Slacks(goal.target, 0.0)
+    naive, rows = goal.agent.naive, Slacks(goal.target, 0.0)
     ease = naive.used / goal.stiffness(naive)
 
     def block(sources: Ints, sinks: Ints) -> Floats:
@@ -82,10 +83,12 @@ def over_goods(goal: Goal, start: Floats, settings: Settings) -> Attempt:
     best = descend(goal, start, settings)
     if goal.agent.essential.all():
         return best
-    jumped = goal.attempt(goal.agent.at(start))
+    jumped = start
     for _ in goal.agent.goods:
-        jumped = goal.attempt(goal.agent.at(_toggled(jumped, False)))
-    for other in (jumped.point.responses, goal.agent.affordable(np.maximum(start, _entering(goal)))):
+        jumped, earlier = _toggled(goal.attempt(goal.agent.at(jumped), met=False), False), jumped
+        if (jumped == earlier).all():
+            break
+    for other in (jumped, goal.agent.affordable(np.maximum(start, _entering(goal)))):
         if (other != start).any() and settings.seconds_left > 0:
             best = min(best, descend(goal, other, settings), key=RANK)
     for bold in (False, True) * ROUNDS:

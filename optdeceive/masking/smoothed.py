@@ -24,7 +24,7 @@ DRAWS = 1000
 
 def by_gradient(confusion: Confusion, random: np.random.Generator, settings: Settings) -> Point:
     agent = confusion.agent
-    naive = best = agent.at(agent.naive.responses)
+    naive = best = agent.naive
     if not confusion.weight:
         return naive
     with suppress(OutOfTime):

@@ -28,7 +28,7 @@ class Spsa(Spec):
     def run(self, confusion: Confusion, random: np.random.Generator, settings: Settings) -> Point:
         """The best of the points at which it pauses, judged on one set of draws."""
         agent, judge, size = confusion.agent, confusion.draw(500, random), 0.0
-        naive, floors = agent.at(agent.naive.responses), agent.floors / agent.most
+        naive, floors = agent.naive, agent.floors / agent.most
         start = [*confusion.starts(naive, confusion.weight, 1, random), naive][0]
         used, shares = start.used, start.responses / agent.most
 

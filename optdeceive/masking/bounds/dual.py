@@ -109,5 +109,5 @@ class AverageDual(Dual):
 
     @cached_property
     def paid(self) -> Floats:
-        anywhere = self.goal.agent.at(self.goal.agent.naive.responses)
+        anywhere = self.goal.agent.naive
         return self.goal.families[0].pull(anywhere, anywhere, self.keys, self.weights)
