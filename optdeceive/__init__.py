@@ -21,6 +21,14 @@ if TYPE_CHECKING:
     from optdeceive.core.problem import Problem as Problem
     from optdeceive.core.problem import Status as Status
     from optdeceive.core.result import Result as Result
+    from optdeceive.deception.exact.problem import DeceiveMdp as DeceiveMdp
+    from optdeceive.deception.sampled.online import Controller as Controller
+    from optdeceive.deception.sampled.problem import Deceive as Deceive
+    from optdeceive.dynamics.distributions import Categorical as Categorical
+    from optdeceive.dynamics.distributions import Gaussian as Gaussian
+    from optdeceive.dynamics.distributions import Uniform as Uniform
+    from optdeceive.dynamics.simulator import Simulator as Simulator
+    from optdeceive.dynamics.unicycle import Unicycle as Unicycle
     from optdeceive.io.results import save_result as save_result
     from optdeceive.irl.problem import Irl as Irl
     from optdeceive.markov.best import best_reward as best_reward
@@ -49,6 +57,12 @@ _MODULES = {
     "core.errors": ["CheckFailed", "InputError", "NoAnswer", "OptdeceiveError"],
     "core.problem": ["Problem", "Status"],
     "core.result": ["Result"],
+    "deception.exact.problem": ["DeceiveMdp"],
+    "deception.sampled.online": ["Controller"],
+    "deception.sampled.problem": ["Deceive"],
+    "dynamics.distributions": ["Categorical", "Gaussian", "Uniform"],
+    "dynamics.simulator": ["Simulator"],
+    "dynamics.unicycle": ["Unicycle"],
     "io.results": ["save_result"],
     "irl.problem": ["Irl"],
     "markov.best": ["best_reward"],

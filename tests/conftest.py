@@ -12,6 +12,13 @@ from optdeceive.markov import process
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_kernel_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPTDECEIVE_CACHE", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
 @pytest.fixture
 def work(tmp_path, monkeypatch):
     """An empty working folder, with a copy of the instances in it."""

@@ -93,6 +93,22 @@ KINDS = {
             "probes",
             TABLES,
         ),
+        Kind(
+            "deceive-mdp",
+            "The cheapest policy for an MDP that stays statistically close to the one expected",
+            ("exact",),
+            "deception.exact.problem:DeceiveMdp",
+            ("warehouse.yaml", "warehouse-floor.csv", "warehouse-orders.csv"),
+            "mdp",
+            (".mdp", ".pomdp", *TABLES),
+        ),
+        Kind(
+            "deceive",
+            "The same for a simulator, by sampling its paths",
+            ("smc", "batch", "online"),
+            "deception.sampled.problem:Deceive",
+            ("unicycle.yaml",),
+        ),
     )
 }
 

@@ -1,5 +1,6 @@
 """Users' labels, kept as codes so that millions of rows cost little."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,11 @@ def label(value: object) -> str:
 def fold(name: str) -> str:
     """A label without its letter case or width."""
     return normalize("NFKC", name).casefold()
+
+
+def column_key(heading: object) -> str:
+    """A heading without its case, spaces or punctuation: `Next State` is `next_state`."""
+    return re.sub(r"[\W_]", "", fold(str(heading)))
 
 
 class Lookup:

@@ -22,6 +22,11 @@ PROBES = 20_000
 GOODS = 100  # of a masking agent
 EXACT_PROBES = 1_000  # in the exact model of a mask, which holds every pair
 GLOBAL_PROBES = 100
+SIMULATED_STEPS = 100_000
+COMPONENTS = 10_000  # of a simulator's state
+HAZARDS = 1_000
+ROLLOUTS = 200_000_000
+PATH_NUMBERS = 50_000_000  # episodes × steps × components
 
 
 def require_within(size: float, limit: int, what: str, remedy: str, file: object = None, place: str = "") -> None:

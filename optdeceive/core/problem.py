@@ -143,7 +143,10 @@ class Problem(Spec):
 
     def sample(self, result: "Result", steps: int | None, seed: int | None) -> Schedule:
         """Draw actions for use: from the operating system's secure generator, unless seeded."""
-        raise InputError(f"a result of {self.kind} holds no policy to draw from", "Sample a result of randomize.")
+        raise InputError(
+            f"a result of {self.kind} holds no policy to draw from",
+            "Sample a result of randomize, deceive-mdp or deceive.",
+        )
 
     @property
     @abstractmethod

@@ -17,7 +17,19 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
-LIBRARIES = ("optdeceive", "numpy", "scipy", "numba", "highspy", "cvxpy", "clarabel", "scs", "pyomo")
+LIBRARIES = (
+    "optdeceive",
+    "numpy",
+    "scipy",
+    "numba",
+    "llvmlite",
+    "cupy",
+    "highspy",
+    "cvxpy",
+    "clarabel",
+    "scs",
+    "pyomo",
+)
 
 
 def _versions() -> dict[str, str]:

@@ -33,6 +33,10 @@ def fresh_seed() -> int:
     return secrets.randbits(63)
 
 
+def drawn_from(seed: int | None) -> str:
+    return "the secure generator" if seed is None else f"seed {seed}: whoever knows it knows the schedule"
+
+
 def disagree(hits: Any, draws: Any, other_hits: Any, other_draws: Any, tests: int) -> Mask:
     """Whether two counts cannot share one chance, by Fisher's exact test. So many tests share the false alarms."""
     from scipy.stats import hypergeom

@@ -9,13 +9,19 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema, model_validator
 
 from optdeceive.core.errors import InputError, listed, quoted, suggestion
-from optdeceive.core.labels import label
+from optdeceive.core.labels import column_key, label
 
 
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
         raise InputError(f"{value} is not a number", "Give a number.")
     return value
+
+
+def _as_count(value: Any) -> Any:
+    """People write a million as 1e6."""
+    exponential = isinstance(value, str) and re.fullmatch(r"\d+\.?\d*[eE]\+?\d\d?", value)
+    return float(value) if exponential else _not_boolean(value)
 
 
 def as_label(value: Any) -> str:
@@ -28,9 +34,21 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | Real) else value
 
 
+def spelt(*known: str, **aliases: str) -> BeforeValidator:
+    """Accepts one of these words in any letter case, with any punctuation."""
+    spellings = {column_key(word): word for word in known} | aliases
+
+    def standard(given: Any) -> str:
+        if column_key(given) not in spellings:
+            raise InputError(f"{quoted(given)} is not known", suggestion(given, known))
+        return spellings[column_key(given)]
+
+    return BeforeValidator(standard)
+
+
 Source = Annotated[Any, WithJsonSchema({"type": "string"})]  # in Python, also a data frame or an environment
 Number = Annotated[float, BeforeValidator(_not_boolean)]
-Count = Annotated[int, BeforeValidator(_not_boolean)]
+Count = Annotated[int, BeforeValidator(_as_count)]
 Label = Annotated[str, BeforeValidator(as_label, json_schema_input_type=str | float)]
 LabelList = Annotated[tuple[Label, ...], BeforeValidator(_as_list, json_schema_input_type=list[Label] | Label)]
 

@@ -9,6 +9,11 @@ def number(value: float | None, digits: int = 7) -> str:
     return "-" if value is None else f"{value + 0.0:.{digits}g}"
 
 
+def note(**figures: float | None) -> str:
+    known = [f"{name} {number(value)}" for name, value in figures.items() if value is not None]
+    return f"  ({', '.join(known)})" if known else ""
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -30,6 +30,11 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def _rows(part: Any) -> int:
+    """The last of several axes holds the columns."""
+    return len(part) * (part.shape[1] if getattr(part, "ndim", 1) == 3 else 1)
+
+
 def require_room(folder: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
     """Refuse a folder in which these tables would replace an input, or any file that no earlier result wrote."""
     if folder.exists() and not folder.is_dir():
@@ -49,12 +54,12 @@ def save_result(result: Result, folder: PathLike) -> Path:
     folder, inputs = Path(folder), result.problem.origin.files
     parts = {**result.certificate, **result.solution}
     arrays = {name: part for name, part in parts.items() if isinstance(part, LabelledArray | np.ndarray)}
-    large = {name: part for name, part in arrays.items() if len(part) > INLINE_ROWS}
+    large = {name: part for name, part in arrays.items() if _rows(part) > INLINE_ROWS}
     references: dict[str, dict[str, Any]] = {}
 
     def write_large(name: str, path: Path) -> None:
         write_arrays(getattr(large[name], "columns", {name: large[name]}), path)
-        references[name] = {"file": f"{name}.npz", "rows": len(large[name]), "sha256": _sha256(path)}
+        references[name] = {"file": f"{name}.npz", "rows": _rows(large[name]), "sha256": _sha256(path)}
 
     tables = result.problem.tables(result)
     writers: dict[Path, Writer] = {folder / f"{name}.npz": partial(write_large, name) for name in large}

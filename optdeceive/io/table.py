@@ -10,7 +10,7 @@ import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints
 from optdeceive.core.errors import InputError, listed, quoted, suggestion
-from optdeceive.core.labels import Coded, fold, label
+from optdeceive.core.labels import Coded, column_key, fold, label
 from optdeceive.io.numbers import decimal_marks, is_number, parse_number
 
 Column: TypeAlias = Coded | Floats
@@ -19,11 +19,6 @@ TOTALS = ("total", "totals", "sum", "grand total")
 _NUMBER_LIKE = re.compile(r"\W{0,4}\d[\d.,'’ ]*([eE][+-]?\d+)?\s*[^\d\s]{0,5}\s*")
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """Text that a spreadsheet would run. It is written behind an apostrophe, which reading removes."""
-
-
-def column_key(heading: object) -> str:
-    """A heading without its case, spaces or punctuation: `Next State` is `next_state`."""
-    return re.sub(r"[\W_]", "", fold(str(heading)))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Bellman equations, hard and soft, solved by Newton's method, which is policy iteration."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,12 +93,18 @@ class _Stopping:
 
 
 def soft_optimum(
-    process: Process, rewards: Floats, values: Floats, tolerance: float, settings: Settings, ceiling: float = math.inf
+    process: Process,
+    rewards: Floats,
+    values: Floats,
+    tolerance: float,
+    settings: Settings,
+    ceiling: float = math.inf,
+    backup: Callable[[Process, Floats, Floats], SoftOptimum] = soft_backup,
 ) -> SoftOptimum:
     """Solve V = log Σ exp(r + γ P V): the most entropy plus reward. Without a discount, V may be infinite."""
     stopping = _Stopping(rewards)
     while True:
-        optimum = soft_backup(process, rewards, values)
+        optimum = backup(process, rewards, values)
         residual = beyond_rounding(optimum.backed - optimum.values, optimum.values)
         if stopping.done(error := largest(residual), tolerance, values):
             return optimum
@@ -180,18 +187,21 @@ def _ending_optimum(process: Process, rewards: Floats, settings: Settings, mix: 
         chosen = np.where(better, process.argmax(scores), chosen)
 
 
-def value_range(process: Process, rewards: Floats, values: Floats, soft: bool, steps: float) -> tuple[float, float]:
+def value_range(
+    process: Process, rewards: Floats, values: Floats, soft: bool, steps: float, unit: float = 0.0
+) -> tuple[float, float]:
     """Bounds on the best total reward, plus entropy if `soft`. They hold for any values, and use no compiled kernel.
 
     Along any visits d, the Bellman residual ρ gives total ≤ start · V + Σ d ρ, with equality for the greedy policy.
     Where nothing limits Σ d, there is no lower bound, and ρ must be no more than noise, which is charged for `steps`.
+    Noise is measured against the values, or against `unit` if that is larger.
     """
     scores = process.ahead(values)
     scores += rewards
     backed = process.softmax(scores)[0] if soft else process.maximum(scores)
     residual, value = beyond_rounding(backed - values, values), dot(process.start, values)
     shortfall, excess = float(residual.min(initial=0)), float(residual.max(initial=0))
-    if process.open_ended and excess > 1e-9 * max(largest(values), least(rewards), soft):
+    if process.open_ended and excess > 1e-9 * max(largest(values), least(rewards), soft, unit):
         return -math.inf, math.inf
     # Rounding is relative to each state's value, so it can add up only where large gains and losses cancel.
     cancelling = min(max(values.max(), rewards.max(), 0), -min(values.min(), rewards.min(), 0))

@@ -12,9 +12,8 @@ import orjson
 
 from optdeceive.core.arrays import Floats, Ints, Sparse
 from optdeceive.core.errors import InputError, quoted, suggestion
-from optdeceive.core.labels import Coded, Labels, Lookup
+from optdeceive.core.labels import Coded, Labels, Lookup, column_key
 from optdeceive.io.files import PathLike
-from optdeceive.io.table import column_key
 
 if TYPE_CHECKING:
     from optdeceive.markov.process import Process

@@ -13,8 +13,8 @@ import numpy as np
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Ints
 from optdeceive.core.errors import InputError, quoted, suggestion
-from optdeceive.core.labels import Coded, Lookup, label
-from optdeceive.io.table import Layout, Table, column_key
+from optdeceive.core.labels import Coded, Lookup, column_key, label
+from optdeceive.io.table import Layout, Table
 from optdeceive.io.tables import read_table
 from optdeceive.markov.assembly import Transitions
 

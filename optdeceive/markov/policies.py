@@ -3,18 +3,20 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import PlainValidator, ValidationInfo
 from scipy import sparse
 
 from optdeceive.core.arrays import Floats, sums
-from optdeceive.core.errors import InputError, quoted, suggestion
+from optdeceive.core.errors import CheckFailed, InputError, quoted, suggestion
 from optdeceive.core.labels import Coded, LabelledArray, Lookup, label
 from optdeceive.io.table import Layout, Table
 from optdeceive.io.tables import read_table
 from optdeceive.markov.assembly import SUM_TOLERANCE
 from optdeceive.markov.mdp import MDP
+from optdeceive.markov.process import Process
 
 LAYOUT = Layout(labels=("state", "action"), optional_labels=("step",), optional_numbers=("probability",))
 
@@ -27,6 +29,35 @@ def read_policy(mdp: MDP, given: Any) -> LabelledArray:
 def read_observed_policy(mdp: MDP, given: Any) -> tuple[MDP, LabelledArray]:
     """The same, and an MDP that can also start in every state that the policy lists, so that all of them count."""
     return _read(mdp, given, not mdp.horizon)
+
+
+def _read_reference(given: Any, info: ValidationInfo) -> LabelledArray | None:
+    if "mdp" not in info.data or (isinstance(given, str) and given == "uniform"):
+        return None
+    return read_policy(info.data["mdp"], given)
+
+
+Reference = Annotated[
+    LabelledArray | None, PlainValidator(_read_reference, json_schema_input_type=str | dict[str, Any])
+]
+
+
+def reference_on(process: Process, given: LabelledArray | None) -> Floats:
+    """A reference policy at the process's pairs. The default is uniform over all of the MDP's actions."""
+    if given is not None:
+        return given.values[process.choices]
+    return process.gather(1 / np.diff(process.mdp.first)[process.mdp.pair_states])
+
+
+def saved_policy(mdp: MDP, saved: Any) -> Floats:
+    """A result's policy, which must be a distribution in every state."""
+    policy = mdp.choices.read(saved, "the policy")
+    by_step = policy.reshape(mdp.steps, -1)
+    wrong = np.abs(np.add.reduceat(by_step, mdp.first[:-1], axis=1) - 1) > 1e-9
+    if wrong.any() or policy.min() < 0:
+        row = np.argmax(wrong | (np.minimum.reduceat(by_step, mdp.first[:-1], axis=1) < 0))
+        raise CheckFailed(f"the policy in {quoted(' / '.join(mdp.points.at(int(row))))} is not a distribution")
+    return policy
 
 
 def _read(mdp: MDP, given: Any, widen: bool) -> tuple[MDP, LabelledArray]:

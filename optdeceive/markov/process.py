@@ -71,6 +71,18 @@ class Process:
             start=self.start[reached],
         )
 
+    def stopped(self, states: Mask) -> Self:
+        """The process that ends after any action in these states."""
+        going = ~self.spread(states)
+        rows = self.transitions[going]
+        indptr = offsets(np.diff(self.transitions.indptr) * going).astype(np.int32)
+        matrix = sparse.csr_array((rows.data, rows.indices, indptr), self.transitions.shape)
+        return replace(self, transitions=matrix, exits=self.exits | ~going)
+
+    @cached_property
+    def undiscounted(self) -> Self:
+        return self if self.discount == 1 else replace(self, mdp=replace(self.mdp, discount=1.0))
+
     @property
     def size(self) -> int:
         return len(self.points)

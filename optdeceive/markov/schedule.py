@@ -2,7 +2,7 @@
 
 import random
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cache
 from itertools import accumulate
 
@@ -10,16 +10,19 @@ import numpy as np
 
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, dot, sums
-from optdeceive.core.errors import InputError
+from optdeceive.core.errors import InputError, quoted
 from optdeceive.core.labels import Coded, Columns
+from optdeceive.core.sampling import drawn_from
 from optdeceive.markov.mdp import MDP, Amount
 from optdeceive.markov.totals import Constraint
 
 
 class Walk:
-    """One run of a policy. It stops early if it reaches a terminal state."""
+    """One run of a policy. It stops early if it reaches a terminal state, or one of `goals`."""
 
-    def __init__(self, mdp: MDP, policy: Floats, steps: int | None, seed: int | None) -> None:
+    def __init__(
+        self, mdp: MDP, policy: Floats, steps: int | None, seed: int | None, goals: Container[int] = ()
+    ) -> None:
         steps = mdp.horizon if steps is None else steps
         most = min(mdp.horizon or limits.SAMPLE_STEPS, limits.SAMPLE_STEPS)
         if steps is None or steps not in range(1, most + 1):
@@ -32,13 +35,16 @@ class Walk:
         state, taken, entries = _drawing(mdp.start, uniform)(0, len(mdp.start)), [], []
         self.mdp = mdp
         for step in range(int(steps)):
-            if state >= mdp.deciding:
+            if state >= mdp.deciding or state in goals:
                 break
             shift = step * pairs if mdp.horizon else 0
             taken.append(pair := act(shift + mdp.first.item(state), shift + mdp.first.item(state + 1)) - shift)
             entries.append(move(matrix.indptr.item(pair), matrix.indptr.item(pair + 1)))
             state = matrix.indices.item(entries[-1])
         self.pairs, self.entries, self.last_state = np.array(taken, dtype=int), np.array(entries, dtype=int), state
+        self.lines = [f"Drew {len(self):,} steps from {drawn_from(seed)}."]
+        if state >= mdp.deciding or state in goals:
+            self.lines.append(f"The process ended in {quoted(mdp.states[state])}.")
 
     def __len__(self) -> int:
         return len(self.pairs)

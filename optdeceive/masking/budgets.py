@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from optdeceive.core.errors import InputError
-from optdeceive.core.spec import Number, Spec
-from optdeceive.masking.families import spelt
+from optdeceive.core.spec import Number, Spec, spelt
 
 
 @dataclass(frozen=True)

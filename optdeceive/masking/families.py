@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from optdeceive.core.arrays import Floats
-from optdeceive.core.errors import InputError, quoted, suggestion
-from optdeceive.core.spec import Number, Spec
-from optdeceive.io.table import column_key
+from optdeceive.core.errors import InputError
+from optdeceive.core.spec import Number, Spec, spelt
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,18 +99,6 @@ FAMILIES: dict[str, tuple[type[Formula], str | None, float]] = {
     "linear": (Formula, None, 1.0),
     "quadratic": (Formula, None, 2.0),
 }
-
-
-def spelt(*known: str, **aliases: str) -> BeforeValidator:
-    """Accepts one of these words in any letter case, with any punctuation."""
-    spellings = {column_key(word): word for word in known} | aliases
-
-    def standard(given: Any) -> str:
-        if column_key(given) not in spellings:
-            raise InputError(f"{quoted(given)} is not known", suggestion(given, known))
-        return spellings[column_key(given)]
-
-    return BeforeValidator(standard)
 
 
 class Family(Spec):

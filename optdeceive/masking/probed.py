@@ -16,12 +16,12 @@ from optdeceive.core.errors import CheckFailed, InputError
 from optdeceive.core.labels import Columns
 from optdeceive.core.problem import Problem
 from optdeceive.core.result import Result
-from optdeceive.core.spec import LabelList, Spec
+from optdeceive.core.spec import LabelList, Spec, spelt
 from optdeceive.io.files import files_read
 from optdeceive.masking import reading
 from optdeceive.masking.agent import Agent, Point
 from optdeceive.masking.budgets import BudgetFamily
-from optdeceive.masking.families import Family, spelt
+from optdeceive.masking.families import Family
 from optdeceive.masking.functions import Budget, Utility
 from optdeceive.preference.observed import Numbers
 

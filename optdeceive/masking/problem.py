@@ -16,9 +16,8 @@ from optdeceive.core.errors import InputError, quoted
 from optdeceive.core.problem import Candidate, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.settings import UNLIMITED, Settings
-from optdeceive.core.spec import Count, Number
+from optdeceive.core.spec import Count, Number, spelt
 from optdeceive.masking import check, methods, report
-from optdeceive.masking.families import spelt
 from optdeceive.masking.goal import Goal
 from optdeceive.masking.probed import Probed
 from optdeceive.preference.detect import Noise

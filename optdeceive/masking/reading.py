@@ -11,7 +11,8 @@ import numpy as np
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import InputError, listed, quoted
-from optdeceive.io.table import Layout, Table, column_key
+from optdeceive.core.labels import column_key
+from optdeceive.io.table import Layout, Table
 from optdeceive.io.tables import read_table
 from optdeceive.masking.agent import Agent
 from optdeceive.masking.budgets import BudgetFamily, Linear

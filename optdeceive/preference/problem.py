@@ -12,13 +12,12 @@ from pydantic import AfterValidator, Field, WithJsonSchema
 from optdeceive.core import compiled, limits
 from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import CheckFailed, InputError, quoted, suggestion
-from optdeceive.core.labels import Columns
+from optdeceive.core.labels import Columns, column_key
 from optdeceive.core.problem import Candidate, Status, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.sampling import disagree, fresh_seed
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.spec import Count, LabelList
-from optdeceive.io.table import column_key
 from optdeceive.preference import measures, report
 from optdeceive.preference.measures import MEASURES
 from optdeceive.preference.observed import Numbers, Observed

@@ -31,12 +31,17 @@ def cbf_lines(program: Program) -> Iterator[str]:
         blocks.append(sparse.vstack([bottom, unit[entropy.top], unit[count:]], format="csr")[triples])
         constants.append(np.tile([float(entropy.bottom is None), 0.0, 0.0], extra))
         cones += ["EXP 3"] * extra
+        if entropy.at_most is not None:
+            blocks.append(unit[[entropy.at_most]] + sparse.csr_array(np.ones((1, extra))) @ unit[count:])
+            constants.append(np.zeros(1))
+            cones.append("L+ 1")
     if program.squares:
         # (p, q, y) in QR means 2 p q ≥ y · y, so the extra variable t is at most −y · y.
         roots = program.squares.over(count + 1)
         blocks += [-unit[count:], sparse.csr_array((1, count + 1)), roots]
         constants.append(np.r_[0, 0.5, np.zeros(roots.shape[0])])
         cones.append(f"QR {roots.shape[0] + 2}")
+    limited = entropy is not None and entropy.at_most is not None
     whole = sparse.vstack(blocks, format="coo")
 
     yield "# The format has no names, so these comments give them. Any further variables are convex terms."
@@ -45,7 +50,7 @@ def cbf_lines(program: Program) -> Iterator[str]:
     yield f"\nVAR\n{count + extra} 1\nF {count + extra}"
     yield f"\nCON\n{whole.shape[0]} {len(cones)}"
     yield from cones
-    yield from _section("OBJACOORD", np.r_[linear.cost, np.full(extra, float(program.sense))])
+    yield from _section("OBJACOORD", np.r_[linear.cost, np.full(extra, 0.0 if limited else program.sense)])
     yield from _section("ACOORD", whole.data, whole.row, whole.col)
     yield from _section("BCOORD", np.concatenate(constants))
 

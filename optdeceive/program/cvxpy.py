@@ -56,16 +56,19 @@ def _translate(program: Program) -> tuple[CvxpyModel, list[Side]]:
     linear = program.matrices()
     variables = {name: cp.Variable(len(block), name=name) for name, block in program.variable_blocks.items()}
     x = cp.hstack(list(variables.values()))
-    objective, lower = linear.cost @ x, linear.lower.copy()
+    objective, lower, limits = linear.cost @ x, linear.lower.copy(), []
     if entropy := program.entropy:
         terms = -cp.entr(x[entropy.top]) if entropy.bottom is None else cp.rel_entr(x[entropy.top], x[entropy.bottom])
-        objective -= program.sense * cp.sum(terms)
+        if entropy.at_most is None:
+            objective -= program.sense * cp.sum(terms)
+        else:
+            limits.append(cp.sum(terms) <= x[entropy.at_most])
         lower[entropy.top[lower[entropy.top] == 0]] = -np.inf  # the cone implies it, and stating it twice is degenerate
     if program.squares:
         objective -= program.sense * cp.sum_squares(program.squares.over(len(lower)) @ x)
     rows = _sides(x, linear.matrix, linear.row_lower, linear.row_upper)
     bounds = _sides(x, eye_array(len(lower), format="csr"), lower, linear.upper)
-    return CvxpyModel(variables, [side.constraint for side in rows + bounds], objective), rows
+    return CvxpyModel(variables, [side.constraint for side in rows + bounds] + limits, objective), rows
 
 
 def to_cvxpy(program: Program) -> CvxpyModel:

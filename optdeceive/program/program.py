@@ -81,10 +81,14 @@ class Products:
 
 @dataclass(frozen=True, eq=False)
 class RelativeEntropy:
-    """Σ x[top] log(x[top] / x[bottom]), or Σ x[top] log x[top] without a bottom. It is convex."""
+    """Σ x[top] log(x[top] / x[bottom]), or Σ x[top] log x[top] without a bottom. It is convex.
+
+    With `at_most`, it is no part of the objective: it must not exceed the variable in that column.
+    """
 
     top: Ints
     bottom: Ints | None = None
+    at_most: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,7 +86,10 @@ def to_pyomo(program: Program, block: Any = None) -> Any:
         tops = [x[j] for j in entropy.top]
         bottoms = [1] * len(tops) if entropy.bottom is None else [x[j] + TINY for j in entropy.bottom]
         terms = (top * pyo.log((top + TINY) / bottom) for top, bottom in zip(tops, bottoms, strict=True))
-        objective = objective - program.sense * pyo.quicksum(terms)
+        if entropy.at_most is None:
+            objective = objective - program.sense * pyo.quicksum(terms)
+        else:
+            block.relative_entropy = pyo.Constraint(expr=pyo.quicksum(terms) <= x[entropy.at_most])
     if program.squares:
         roots = program.squares.over(len(x))
         spans = pairwise(roots.indptr.tolist())

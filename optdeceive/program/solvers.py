@@ -7,7 +7,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
-from optdeceive.core.errors import InputError, quoted, suggestion
+from optdeceive.core.arrays import Floats
+from optdeceive.core.errors import InputError, NoAnswer, OutOfTime, quoted, suggestion
 from optdeceive.core.settings import Settings
 from optdeceive.program.lazy import solve_lazily
 from optdeceive.program.program import CONIC, LINEAR, QUADRATIC, SMOOTH, Program, Solution, Term
@@ -94,6 +95,19 @@ ALIASES = {
     "pounce": "pyomo:pounce",
     "ipopt": "pyomo:ipopt",
 }
+
+
+def no_optimum(solution: Solution, solver: str) -> NoAnswer:
+    if solution.status == "limit":
+        return OutOfTime("failed", f"{solver} stopped at a limit ({solution.report}).")
+    return NoAnswer("failed", f"{solver} found no optimum, although there is one ({solution.report}).")
+
+
+def solved_values(solution: Solution, solver: str) -> Floats:
+    """The values of a program that is known to have an optimum."""
+    if solution.status != "solved" or solution.values is None:
+        raise no_optimum(solution, solver)
+    return solution.values
 
 
 def installed_solvers() -> list[str]:

@@ -12,8 +12,8 @@ from optdeceive.core.settings import Settings
 from optdeceive.markov.chain import Chain, IllConditioned
 from optdeceive.markov.flows import FlowProgram
 from optdeceive.markov.process import Process
-from optdeceive.program.solvers import Solver
-from optdeceive.randomization.answer import OUT_OF_TIME, Answer, fallback, solved_values
+from optdeceive.program.solvers import Solver, solved_values
+from optdeceive.randomization.answer import OUT_OF_TIME, Answer, fallback
 from optdeceive.randomization.linear import brlp
 from optdeceive.randomization.multipliers import descend
 from optdeceive.randomization.programs import additive_program

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from optdeceive.core.arrays import Floats, dot, scatter
-from optdeceive.core.errors import NoAnswer, OutOfTime
 from optdeceive.core.labels import LabelledArray
 from optdeceive.core.problem import Candidate
 from optdeceive.core.settings import UNLIMITED
 from optdeceive.markov.process import Process
-from optdeceive.program.program import Solution
 from optdeceive.randomization.scene import Target
 
 OUT_OF_TIME = "The time limit passed, and this is the best answer so far."
@@ -74,16 +72,3 @@ def fallback(target: Target, near_misses: list[Answer]) -> Answer:
         options.append(scatter(flows, np.searchsorted(arena.choices, miss.process.choices), len(safe)))
     mixed = (Answer.of_flows(arena, safe + share_allowed(target, flows, safe) * (flows - safe)) for flows in options)
     return max(mixed, key=lambda answer: answer.entropy(scene.problem.entropy == "additive"))
-
-
-def no_optimum(solution: Solution, solver: str) -> NoAnswer:
-    if solution.status == "limit":
-        return OutOfTime("failed", f"{solver} stopped at a limit ({solution.report}).")
-    return NoAnswer("failed", f"{solver} found no optimum, although there is one ({solution.report}).")
-
-
-def solved_values(solution: Solution, solver: str) -> Floats:
-    """The values of a program that is known to have an optimum."""
-    if solution.status != "solved" or solution.values is None:
-        raise no_optimum(solution, solver)
-    return solution.values

@@ -17,6 +17,7 @@ from optdeceive.core.settings import UNLIMITED
 from optdeceive.markov.bellman import least, value_range
 from optdeceive.markov.best import check_best
 from optdeceive.markov.chain import Chain, NeverEnds
+from optdeceive.markov.policies import saved_policy
 from optdeceive.markov.process import Process
 from optdeceive.markov.totals import FEASIBILITY_TOLERANCE, Totals
 from optdeceive.randomization.scene import Scene, Target, read_numbers
@@ -27,7 +28,7 @@ def check(scene: Scene, candidate: Candidate) -> Verdict:
     target = scene.read_target(certificate)
     lowest, highest = check_best(target.best, scene.limits)
 
-    full = _read_policy(process, candidate.solution.get("policy"))
+    full = saved_policy(mdp, candidate.solution.get("policy"))
     policy, guess = full[process.choices], candidate.solution.get("visits")
     guess = None if guess is None else mdp.points.read(guess, "the visits")[process.points]
     visits = target.visits(process, policy, UNLIMITED, guess)
@@ -87,17 +88,6 @@ def _unproved(checks: Mapping[str, float]) -> str:
     if gap < 0:
         return "The policy gains on its bound by missing a limit, by less than the tolerance."
     return f"Up to {gap:.2g} nats more may be attainable." if math.isfinite(gap) else "The certificate gives no bound."
-
-
-def _read_policy(process: Process, saved: Any) -> Floats:
-    mdp = process.mdp
-    policy = mdp.choices.read(saved, "the policy")
-    by_step = policy.reshape(mdp.steps, -1)
-    wrong = np.abs(np.add.reduceat(by_step, mdp.first[:-1], axis=1) - 1) > 1e-9
-    if wrong.any() or policy.min() < 0:
-        row = np.argmax(wrong | (np.minimum.reduceat(by_step, mdp.first[:-1], axis=1) < 0))
-        raise CheckFailed(f"the policy in {quoted(' / '.join(mdp.points.at(int(row))))} is not a distribution")
-    return policy
 
 
 def _require_feasible(rows: Totals, totals: Floats, violations: Floats, target: Target) -> None:

@@ -12,8 +12,8 @@ from optdeceive.markov.bellman import Mix
 from optdeceive.markov.best import find_best
 from optdeceive.markov.chain import NeverEnds
 from optdeceive.markov.totals import FEASIBILITY_TOLERANCE
-from optdeceive.program.solvers import Solver
-from optdeceive.randomization.answer import OUT_OF_TIME, Answer, best_flows, share_allowed, solved_values
+from optdeceive.program.solvers import Solver, solved_values
+from optdeceive.randomization.answer import OUT_OF_TIME, Answer, best_flows, share_allowed
 from optdeceive.randomization.programs import brlp_program, crlp_program
 from optdeceive.randomization.scene import Scene, Target
 

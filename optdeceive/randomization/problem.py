@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import orjson
-from pydantic import Field, PlainValidator, ValidationInfo
+from pydantic import Field
 
-from optdeceive.core.labels import Columns, LabelledArray
+from optdeceive.core.labels import Columns
 from optdeceive.core.problem import Candidate, Problem, Schedule, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.settings import Settings
 from optdeceive.core.spec import Number
 from optdeceive.io.files import files_read
-from optdeceive.markov.policies import read_policy
+from optdeceive.markov.policies import Reference
 from optdeceive.markov.sources import MDP_SHORTHANDS, MDPField
 from optdeceive.markov.totals import Constraint, Totals
 from optdeceive.randomization import methods, report
@@ -28,17 +28,6 @@ if TYPE_CHECKING:
     from optdeceive.program.program import Program
 
 Share = Annotated[Number, Field(ge=0, le=1)]
-
-
-def _read_reference(given: Any, info: ValidationInfo) -> LabelledArray | None:
-    if "mdp" not in info.data or (isinstance(given, str) and given == "uniform"):
-        return None
-    return read_policy(info.data["mdp"], given)
-
-
-Reference = Annotated[
-    LabelledArray | None, PlainValidator(_read_reference, json_schema_input_type=str | dict[str, Any])
-]
 
 
 class Randomize(Problem):

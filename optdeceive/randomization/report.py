@@ -5,18 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optdeceive.core.errors import quoted
 from optdeceive.core.labels import Coded, Columns
 from optdeceive.core.problem import Schedule
 from optdeceive.core.result import Result
-from optdeceive.core.text import aligned, number
-from optdeceive.markov.mdp import MDP
+from optdeceive.core.text import aligned, note, number
+from optdeceive.markov.report import VISIBLE_STATES, policy_lines
 from optdeceive.markov.schedule import Walk
 
 if TYPE_CHECKING:
     from optdeceive.randomization.problem import Randomize
 
-SHOWN_POINTS, SHOWN_ACTIONS, SHOWN_CONSTRAINTS = 12, 5, 60
+SHOWN_CONSTRAINTS = 60
 
 
 def constraint_table(result: Result) -> dict[str, Columns]:
@@ -32,8 +31,8 @@ def describe(problem: "Randomize", result: Result) -> list[str]:
     mdp, scene, metrics = problem.mdp, problem.scene, result.metrics
     rewards = {"floor": "min_reward", "best": "best_reward", "reference": "reference_reward"}
     facts = [
-        [f"{problem.entropy} entropy", f"{number(result.objective)} nats" + _note(bound=result.bound)],
-        ["expected reward", number(metrics["reward"]) + _note(**{key: metrics[rewards[key]] for key in rewards})],
+        [f"{problem.entropy} entropy", f"{number(result.objective)} nats" + note(bound=result.bound)],
+        ["expected reward", number(metrics["reward"]) + note(**{key: metrics[rewards[key]] for key in rewards})],
         [
             "the adversary",
             f"guesses the next action {metrics['guess_probability']:.1%} of the time,"
@@ -44,36 +43,13 @@ def describe(problem: "Randomize", result: Result) -> list[str]:
         facts.append(["the floor costs", f"{-metrics['floor_price']:.4g} nats for each further unit of reward"])
     if metrics["beta"] is not None:
         facts.append(["beta", f"{number(metrics['beta'])} of the reference policy"])
-    lines = [*aligned(facts), "", *_policy_lines(mdp, result), *_constraint_lines(result, mdp.discount)]
+    lines = [*aligned(facts), "", *policy_lines(mdp, result), *_constraint_lines(result, mdp.discount)]
     if mdp.hidden_states:
-        lines += ["", "The model is a POMDP. This policy assumes that its states are visible."]
+        lines += ["", VISIBLE_STATES]
     if barred := len(scene.process.choices) - len(scene.arena.choices):
         reason = "they could break a constraint" + (" or keep the process from ending" * scene.process.open_ended)
         lines += ["", f"{barred:,} choices are ruled out, because {reason}."]
     return lines
-
-
-def _note(**figures: float | None) -> str:
-    known = [f"{name} {number(value)}" for name, value in figures.items() if value is not None]
-    return f"  ({', '.join(known)})" if known else ""
-
-
-def _policy_lines(mdp: MDP, result: Result) -> list[str]:
-    policy, visits = result.solution["policy"].values, result.solution["visits"].values
-    visited = np.flatnonzero(visits)  # the first steps, or else the busiest states
-    shown_points = (visited if mdp.horizon else visited[np.argsort(-visits[visited], kind="stable")])[:SHOWN_POINTS]
-    rows = [[*mdp.points.parts, "visits", "policy"]]
-    for point in np.sort(shown_points).tolist():
-        step, state = divmod(point, mdp.deciding)
-        pairs = np.arange(*mdp.first[state : state + 2])
-        chances = policy[step * len(mdp.actions) + pairs]
-        likely = [at for at in np.argsort(-chances.round(9), kind="stable") if chances[at] >= 5e-4]
-        shown = [f"{mdp.actions.at(pairs[at])} {chances[at]:.3f}" for at in likely[:SHOWN_ACTIONS]]
-        rows.append(
-            [*mdp.points.at(point), f"{visits[point]:.3g}", ", ".join(shown + ["..."] * (len(likely) > len(shown)))]
-        )
-    rest = len(visits) - len(shown_points)
-    return aligned(rows) + [f"  ... and {rest:,} more; --out writes them all"] * (rest > 0)
 
 
 def _constraint_lines(result: Result, discount: float) -> list[str]:
@@ -114,11 +90,7 @@ def schedule(problem: "Randomize", result: Result, steps: int | None, seed: int 
         drawn = {"drawn": total} | ({"discounted": weighed} if mdp.discount < 1 else {})
         limits = {"expected": record["total"], "min": low, "max": high, "outside": outside}
         records.append({"name": record["name"], **drawn, **limits})
-    source = "the secure generator" if seed is None else f"seed {seed}: whoever knows it knows the schedule"
-    lines = [f"Drew {len(walk):,} steps from {source}."]
-    if walk.last_state >= mdp.deciding:
-        lines.append(f"The process ended in {quoted(mdp.states[walk.last_state])}.")
-    lines += ["The limits hold on average. This schedule's own totals are:", *_some(records, "outside")]
+    lines = [*walk.lines, "The limits hold on average. This schedule's own totals are:", *_some(records, "outside")]
     used = dict.fromkeys(limit.column for limit in constraints if limit.column is not None)
     totals = dict(zip((record["name"] for record in promised), plain, strict=True))
     return Schedule(walk.columns(list(used)), totals, "\n".join(lines))

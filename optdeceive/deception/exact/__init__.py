@@ -1,0 +1,1 @@
+"""The kind `deceive-mdp`."""

@@ -1,0 +1,51 @@
+"""The three methods, from the sample to the candidate."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from optdeceive.core import limits
+from optdeceive.core.problem import Candidate
+from optdeceive.core.settings import Settings
+from optdeceive.deception.sampled import online
+from optdeceive.deception.sampled.population import tilted
+from optdeceive.deception.sampled.sampling import sample
+from optdeceive.deception.supervisor import TRIALS, roc_curve
+from optdeceive.dynamics.rollouts import Stream
+
+if TYPE_CHECKING:
+    from optdeceive.deception.sampled.problem import Deceive
+
+SAMPLES = 100_000
+
+
+def run(problem: "Deceive", method: str, settings: Settings) -> Candidate:
+    settings = replace(settings, seed=(seed := int(settings.seed or 0)))
+    settings.report("compiling the simulator")
+    rollouts, count, steps = problem.rollouts(), problem.episodes, problem.model.steps
+    each = problem.samples or (online.SAMPLES if method == "online" else SAMPLES)
+    asked = each * (count if method == "online" else 1)
+    limits.require_within(asked, limits.ROLLOUTS, "rollouts for each step", "Use fewer samples or episodes.")
+    found = sample(problem, rollouts, method == "smc", asked, settings)
+    population, tally, more = found.population, found.tally, {}
+    if method == "online":
+        paths = online.episodes(rollouts, tally.weight, each, count, settings)
+        trials, more = paths.costs.sum(axis=1), {"online_samples": np.array([each])}
+    else:
+        drawn = population.draw(tally.weight, tally.mass, max(count, TRIALS))
+        paths, trials = population.paths(drawn[:count], settings), population.costs_of(drawn)
+    usual = rollouts.paths([np.arange(count)] * steps, stream := Stream(seed, 2))
+    honest = rollouts.costs_ahead(0, problem.model.start[None], max(count, TRIALS), stream)[0]
+    roc = roc_curve(*(tilted(costs, tally.weight, tally.least_cost) - tally.log_mean for costs in (trials, honest)))
+    notes = [f"It ran in NumPy, uncompiled, because {rollouts.reason}."] * bool(rollouts.reason)
+    if len(population) >= 2 * asked:
+        notes.append(f"{asked:,} rollouts were too few, so {len(population):,} were drawn.")
+    return Candidate(
+        {"paths": paths.states, "actions": paths.actions}
+        | {"reference_paths": usual.states, "reference_actions": usual.actions, "roc": roc},
+        tally.certificate | more | {"step_costs": paths.costs.ravel()},
+        " ".join(notes) or None,
+        backend=rollouts.backend,
+        seed=seed,
+    )

@@ -1,0 +1,92 @@
+"""The kind `deceive`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NoReturn
+
+import orjson
+from pydantic import Field
+
+from optdeceive.core import limits
+from optdeceive.core.errors import InputError
+from optdeceive.core.labels import Columns
+from optdeceive.core.problem import Candidate, Problem, Schedule, Verdict
+from optdeceive.core.result import Result
+from optdeceive.core.sampling import fresh_seed
+from optdeceive.core.settings import UNLIMITED, Settings
+from optdeceive.core.spec import Count
+from optdeceive.deception.sampled import check, methods, report
+from optdeceive.deception.sampled.keys import Samples, Simulated
+from optdeceive.deception.tradeoff import Budget, Weight
+from optdeceive.dynamics.unicycle import Unicycle
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Deceive(Problem, Simulated):
+    """The paths of a simulator that cost least for their divergence from its reference policy."""
+
+    kind = "deceive"
+    one_of = ("weight", "max_kl")
+    shorthands: ClassVar = {name: f"simulator.{name}" for name in ("goal", "steps", "variance", "hazards")}
+
+    weight: Weight = None
+    max_kl: Budget = None
+    samples: Samples | None = Field(
+        None, description="Rollouts: 100,000 in all, or for `online` 10,000 for each action."
+    )
+    episodes: Annotated[Count, Field(ge=1)] = Field(100, description="The paths to draw from each policy.")
+
+    def __init__(self, simulator: Any = None, **fields: Any) -> None:
+        super().__init__(**{"simulator": simulator, **fields})
+        numbers = self.episodes * (self.model.steps + 1) * (len(self.model.start) + self.model.signature.actions)
+        limits.require_within(numbers, limits.PATH_NUMBERS, "numbers in the paths", "Ask for fewer episodes.")
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return ("smc", "batch", "online")
+
+    @property
+    def table_names(self) -> tuple[str, ...]:
+        return ("paths", "reference_paths", "roc")
+
+    def content(self) -> Iterator[Any]:
+        given = self.simulator
+        built_in = [given.goal, given.steps, given.variance, given.hazards] if isinstance(given, Unicycle) else None
+        yield orjson.dumps(built_in) if built_in else self.model.fingerprint
+        yield orjson.dumps([self.weight, self.max_kl, self.samples, self.episodes, self.precision])
+
+    def run(self, method: str, settings: Settings) -> Candidate:
+        if settings.solver:
+            self.program()
+        return methods.run(self, method, settings)
+
+    def check(self, candidate: Candidate) -> Verdict:
+        return check.check(self, candidate)
+
+    def retest(self, result: Result) -> list[str]:
+        return check.retest(self, result)
+
+    def program(self, method: str | None = None, **parameters: Any) -> NoReturn:
+        raise InputError("deceive has no program: its answer is sampled", "Solve it without a solver.")
+
+    def tables(self, result: Result) -> dict[str, Columns]:
+        return report.tables(self, result) if result.solution else {}
+
+    def describe(self, result: Result) -> list[str]:
+        return report.describe(self, result) if result.solution else []
+
+    def draw(self, result: Result, figure: "Figure") -> None:
+        from optdeceive.deception.sampled.plot import draw
+
+        draw(self.model, result, figure)
+
+    def sample(self, result: Result, steps: int | None, seed: int | None) -> Schedule:
+        """A new episode, from a solve of its own: the result's paths are known to anyone who has its seed."""
+        if steps not in (None, *range(1, self.model.steps + 1)):
+            raise InputError(f"{steps!r} steps cannot be drawn", f"Give from 1 to {self.model.steps:,}.")
+        again = self.replace(simulator=self.model, weight=result.metrics["weight"], episodes=1)
+        settings = replace(UNLIMITED, seed=fresh_seed() if seed is None else seed)
+        drawn = methods.run(again, self.choose_method(result.method), settings)
+        return report.schedule(again, drawn.solution, steps, seed)

@@ -1,0 +1,36 @@
+"""The weight and the budget, which both kinds take, and the search from one to the other."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated
+
+from pydantic import Field
+
+from optdeceive.core.spec import Number
+
+Positive = Annotated[Number, Field(gt=0, ge=1e-100, le=1e100)]
+Weight = Annotated[Positive | None, Field(description="λ: the cost that one nat of divergence is worth.")]
+Budget = Annotated[Positive | None, Field(description="The divergence to spend, in nats.")]
+
+
+def price_for(excess: Callable[[float], float], guess: float, low: float, high: float, tolerance: float) -> float:
+    """The price at which a rising excess is within the tolerance of 0, or else the limit nearest to that."""
+
+    @cache
+    def at(logarithm: float) -> float:
+        found = excess(math.exp(logarithm))
+        return found * (abs(found) > tolerance)
+
+    lowest, highest = math.log(low), math.log(high)
+    here = there = min(max(math.log(guess), lowest), highest)
+    step = -0.5 if at(here) > 0 else 0.5
+    while at(there) * step < 0:
+        if there == (lowest if step < 0 else highest):
+            return low if step < 0 else high
+        here, there, step = there, min(max(there + step, lowest), highest), min(max(2 * step, -3), 3)
+    if at(there):
+        from scipy.optimize import brentq
+
+        there = brentq(at, here, there, xtol=1e-14, maxiter=200)
+    return math.exp(there)

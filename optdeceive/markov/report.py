@@ -1,0 +1,28 @@
+"""A policy in words."""
+
+import numpy as np
+
+from optdeceive.core.result import Result
+from optdeceive.core.text import aligned
+from optdeceive.markov.mdp import MDP
+
+SHOWN_POINTS, SHOWN_ACTIONS = 12, 5
+VISIBLE_STATES = "The model is a POMDP. This policy assumes that its states are visible."
+
+
+def policy_lines(mdp: MDP, result: Result) -> list[str]:
+    policy, visits = result.solution["policy"].values, result.solution["visits"].values
+    visited = np.flatnonzero(visits)  # the first steps, or else the busiest states
+    shown_points = (visited if mdp.horizon else visited[np.argsort(-visits[visited], kind="stable")])[:SHOWN_POINTS]
+    rows = [[*mdp.points.parts, "visits", "policy"]]
+    for point in np.sort(shown_points).tolist():
+        step, state = divmod(point, mdp.deciding)
+        pairs = np.arange(*mdp.first[state : state + 2])
+        chances = policy[step * len(mdp.actions) + pairs]
+        likely = [at for at in np.argsort(-chances.round(9), kind="stable") if chances[at] >= 5e-4]
+        shown = [f"{mdp.actions.at(pairs[at])} {chances[at]:.3f}" for at in likely[:SHOWN_ACTIONS]]
+        rows.append(
+            [*mdp.points.at(point), f"{visits[point]:.3g}", ", ".join(shown + ["..."] * (len(likely) > len(shown)))]
+        )
+    rest = len(visits) - len(shown_points)
+    return aligned(rows) + [f"  ... and {rest:,} more; --out writes them all"] * (rest > 0)
