@@ -76,9 +76,8 @@ def with_jax(simulator, count, precision, apart, device="cpu"):
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", precision == "float64")
-    jax.tree_util.tree_structure(Components()).num_leaves and jax.tree_util.register_pytree_node(
-        Components, lambda parts: (tuple(parts), None), lambda _, parts: Components(parts)
-    )
+    if jax.tree_util.tree_leaves(Components()):  # it is not yet known as a container
+        jax.tree_util.register_pytree_node(Components, lambda xs: (tuple(xs), None), lambda _, xs: Components(xs))
     port, size = Port(simulator, jnp, apart), count if device == "gpu" else min(count, 100_000)
     draw = jax.random.normal if port.normal else jax.random.uniform
 

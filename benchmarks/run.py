@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import choices
+import deceptions
 import masks
 import numpy as np
 import peers
@@ -109,7 +110,10 @@ def million(seed):
 
 OF_CHOICES = choices.large, choices.preference, choices.greedy
 OF_MASKS = masks.mask, masks.many_probes, masks.noisy, masks.agreement, masks.hiding
-CASES = {case.__name__: case for case in (million, startup, best, files, brlp, exact, *OF_CHOICES, *OF_MASKS)}
+OF_SIMULATORS = deceptions.compiling, deceptions.deceive, deceptions.rollouts, deceptions.gpu
+OF_MDPS = startup, best, files, brlp, exact, deceptions.deceive_mdp
+OF_MEMORY = deceptions.batch_memory, million  # first, since a child's peak counts its parent's
+CASES = {case.__name__: case for case in (*OF_MEMORY, *OF_MDPS, *OF_CHOICES, *OF_MASKS, *OF_SIMULATORS)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

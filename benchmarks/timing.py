@@ -17,9 +17,9 @@ def median(samples):
     return statistics.median(seconds for seconds, _ in samples)
 
 
-def solve_in_process(table, keys):
+def solve_in_process(table, keys, *flags):
     """`solve --out` beside the table: the seconds, the peak memory in GB, and the summary."""
-    command = [sys.executable, "-m", "optdeceive", "solve", table, "--out", table.with_name("out")]
+    command = [sys.executable, "-m", "optdeceive", "solve", table, "--out", table.with_name("out"), *flags]
     child = subprocess.Popen(command + [f"--set={key}={value}" for key, value in keys.items()], stdout=subprocess.PIPE)
     seconds, (summary, (_, code, usage)) = timed(lambda: (child.stdout.read().decode(), os.wait4(child.pid, 0)))
     assert code == 0

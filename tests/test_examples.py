@@ -42,6 +42,12 @@ def test_models(name, status):
     assert runpy.run_path(str(ROOT / "models" / f"{name}.py"))["result"].status == status
 
 
+@pytest.mark.parametrize("name", ["cart_pole", "quadrotor"])
+def test_the_worked_simulators_compile_and_solve(name, capsys):
+    runpy.run_path(str(ROOT / "models" / f"{name}.py"), run_name="__main__")
+    assert re.match(r"deceive: estimate.*rollouts \(llvm", capsys.readouterr().out, re.DOTALL)
+
+
 def test_the_radar_meets_the_riccati_equation_itself():
     model = runpy.run_path(str(ROOT / "models" / "cognitive_radar.py"))
     assert model["result"].metrics["garp"] and model["most_gained"] == pytest.approx(2, abs=1e-8)

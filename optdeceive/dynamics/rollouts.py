@@ -137,7 +137,12 @@ class Rollouts:
         xp, count, carried = self.engine.xp, len(ids), self.size + 1
         width = count if self.backend == "numpy" else _padded(count)
         rows = xp.empty((carried + self.simulator.signature.actions, width), self.dtype)
-        rows[:carried, :count] = source[:carried] if parents is None else source[:carried].take(xp.asarray(parents), 1)
+        if parents is None:
+            rows[:carried, :count] = source[:carried]
+        else:
+            chosen = xp.asarray(parents)
+            for row in range(carried):  # faster than taking whole columns
+                rows[row, :count] = source[row].take(chosen, 0)
         rows[:carried, count:] = rows[:carried, :1]
         if isinstance(ids, range):
             numbers = xp.arange(ids.start, ids.start + width, dtype=np.uint32)

@@ -50,8 +50,9 @@ def _ratio(parts: Floats, totals: Floats) -> tuple[float, Floats]:
 
 
 def _heaviest(weights: Floats) -> Floats:
+    weights = weights if weights.all() else weights[weights > 0]  # many ties would slow the partition
     rest = max(weights.size - TAIL - 1, 0)
-    return np.partition(weights, rest, axis=None)[rest:].copy()
+    return np.partition(weights, rest, axis=None)[rest:].copy() if rest else weights.ravel()
 
 
 def _dots(weights: Floats, values: Array) -> Floats:
@@ -120,9 +121,9 @@ class Tally:
             return np.array([*own, *usual])
 
         sums = np.hstack(population.by_flight(totals))
-        logs = np.log(np.sort(_heaviest(np.concatenate(heaviest))) + 1e-300)
+        logs = np.log(np.sort(_heaviest(np.concatenate(heaviest))))
         facts = weight, population.least, log_mean, len(population), len(population.plan.stops)
-        return cls(*facts, float(logs[1:].mean() - logs[0]), *sums)
+        return cls(*facts, float(logs.mean() - logs[0]), *sums)
 
     @property
     def certificate(self) -> dict[str, Floats]:
@@ -134,11 +135,7 @@ class Tally:
         tally = cls(*facts, *(reader.floats(part.name, ISLANDS) for part in fields(cls)[6:]))  # type: ignore[arg-type]
         counts = [getattr(tally, part.name) for part in fields(cls)[6:] if part.name not in ("tilt", "reference_cost")]
         positive = tally.weight, tally.mass.sum(), tally.squares.sum(), tally.reference_mass.sum()
-        if (
-            min(positive) <= 0
-            or np.min(counts) < 0
-            or tally.samples not in range(ISLANDS, limits.ROLLOUTS + 1, ISLANDS)
-        ):
+        if min(positive) <= 0 or np.min(counts) < 0 or not ISLANDS <= tally.samples <= limits.ROLLOUTS:
             raise CheckFailed("the certificate does not hold the totals of a sample")
         return tally
 

@@ -9,8 +9,8 @@ import numpy as np
 from optdeceive.core.errors import InputError, NoAnswer
 from optdeceive.core.settings import Settings
 from optdeceive.deception.sampled.estimates import ENOUGH, Tally, divergence
-from optdeceive.deception.sampled.population import ISLANDS, Flight, Population
-from optdeceive.deception.sampled.scouts import scout
+from optdeceive.deception.sampled.population import ISLANDS, Flight, Plan, Population
+from optdeceive.deception.sampled.scouts import SCOUTS, scout
 from optdeceive.deception.tradeoff import price_for
 from optdeceive.dynamics.rollouts import Rollouts, Stream
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from optdeceive.deception.sampled.problem import Deceive
 
 RAISED_TO = 10_000_000
+CARELESS = 1e100  # a weight at which costs do not count
 
 
 @dataclass(frozen=True)
@@ -45,51 +46,53 @@ def sample(problem: "Deceive", rollouts: Rollouts, resample: bool, samples: int,
     raise NoAnswer("failed", f"{reason} {remedy}, or {'softer costs' if 'forbidden' in reason else easier}.")
 
 
-def _populate(scouts: Population, resample: bool, samples: int, settings: Settings) -> Population:
-    plan = replace(scouts.plan, stream=Stream(settings.seed or 0), islands=ISLANDS, size=-(-samples // ISLANDS))
-    population = (plan if resample else replace(plan, stops=())).run(settings)
-    if (floor := plan.rollouts.simulator.min_cost) is not None and population.least < floor - 1e-4 * abs(floor) - 1e-6:
-        cause = f"a path costs {population.least:.7g}, which is below min_cost"
-        raise InputError(cause, "Lower min_cost, or leave it out.", key=("simulator",))
-    return population
+def _resampling(problem: "Deceive", rollouts: Rollouts, samples: int, settings: Settings) -> Plan:
+    """For a budget, the guide falls by stages: scouts can see only so far past their own."""
+    size = max(SCOUTS, samples // 500)
+    scouts = scout(rollouts, size, problem.weight or CARELESS, True, settings)
+    for _ in range(20 if problem.max_kl and scouts.least < math.inf else 0):
+        guide, earlier = _weight_for(scouts, problem.max_kl or 0, ENOUGH / 4), scouts.plan.guide
+        if guide > earlier / 1.2 or (scouts := scout(rollouts, size, guide, True, settings)).least == math.inf:
+            break
+    return scouts.plan
 
 
 def _attempt(problem: "Deceive", rollouts: Rollouts, resample: bool, samples: int, settings: Settings) -> Sample:
-    scouts = scout(rollouts, samples, problem.weight or 1e100, resample, settings)
-    for _ in range(20 if problem.max_kl and scouts.least < math.inf else 0):  # each can see only so far past its guide
-        guide, earlier = _weight_for(scouts, problem.max_kl or 0, scouts.plan.guide, ENOUGH / 4), scouts.plan.guide
-        if guide > earlier / 1.2 or (scouts := scout(rollouts, samples, guide, resample, settings)).least == math.inf:
-            break
-    population = _populate(scouts, resample, samples, settings)
+    plan = Plan(rollouts, Stream(settings.seed or 0), ISLANDS, -(-samples // ISLANDS), CARELESS, ())
+    if resample:
+        plan = replace(
+            _resampling(problem, rollouts, samples, settings), stream=plan.stream, islands=ISLANDS, size=plan.size
+        )
+    population = plan.run(settings)
+    if (floor := rollouts.simulator.min_cost) is not None and population.least < floor - 1e-4 * abs(floor) - 1e-6:
+        cause = f"a path costs {population.least:.7g}, which is below min_cost"
+        raise InputError(cause, "Lower min_cost, or leave it out.", key=("simulator",))
     if population.least == math.inf:
         raise Collapse(f"All {len(population):,} rollouts are forbidden by an infinite cost.")
-    weight = problem.weight or _weight_for(population, problem.max_kl or 0, scouts.plan.guide, 0)
+    weight = problem.weight or _weight_for(population, problem.max_kl or 0, 0)
     tally = Tally.of(population, weight)
     if tally.collapse:
         raise Collapse(f"The sample collapsed: {tally.collapse}.")
-    if not resample and tally.effective_samples < 20 * ENOUGH:
-        scouts = scout(rollouts, samples, weight, True, settings)
-    if not resample and _overlooked(scouts, tally) > max(tally.relative_error, 1e-3):
-        found = f"a small resampled run found one of cost {scouts.least:.4g}"
-        raise Collapse(
-            f"Cheap paths are too rare: none of {len(population):,} costs below {population.least:.4g}, yet {found}."
-        )
+    if not resample:
+        _require_no_cheaper(scout(rollouts, SCOUTS, weight, tally.effective_samples < 5 * ENOUGH, settings), tally)
     if problem.max_kl and (kl := tally.estimates()["kl"]).value > problem.max_kl * (1 + 1e-6) + 1e-12:
         status = "infeasible" if kl.low > problem.max_kl else "failed"
         raise NoAnswer(status, f"Avoiding the forbidden paths alone takes a KL of about {kl.value:.3g}, above max_kl.")
     return Sample(population, tally)
 
 
-def _overlooked(scouts: Population, tally: Tally) -> float:
-    """The scouts' estimate of the share of Z that comes from paths cheaper than any in the tally."""
-    if scouts.least >= tally.least_cost:
-        return 0.0
-    weights, units, _ = scouts.weights(flight := scouts.flights[0], tally.weight)
-    mass = weights[flight.costs < tally.least_cost].sum() / len(scouts)
-    return mass * math.exp(min(units[0] + (tally.least_cost - scouts.least) / tally.weight - tally.log_mean, 700))
+def _require_no_cheaper(scouts: Population, tally: Tally) -> None:
+    """A batch cannot see what it never drew. The scouts resample, and may find cheaper paths that matter."""
+    if scouts.least < tally.least_cost:
+        weights, units, _ = scouts.weights(flight := scouts.flights[0], tally.weight)
+        unit = units[0] + (tally.least_cost - scouts.least) / tally.weight - tally.log_mean
+        share = weights[flight.costs < tally.least_cost].sum() / len(scouts) * math.exp(min(unit, 700))
+        if share > max(tally.relative_error, 1e-3):
+            seen = f"none of {tally.samples:,.0f} costs below {tally.least_cost:.4g}"
+            raise Collapse(f"Cheap paths are too rare: {seen}, yet resampling found one of cost {scouts.least:.4g}.")
 
 
-def _weight_for(population: Population, budget: float, guess: float, fewest: float) -> float:
+def _weight_for(population: Population, budget: float, fewest: float) -> float:
     """The λ that spends the budget, or leaves this effective count, or at which only the cheapest paths are left."""
     rounding = 1000 * float(np.finfo(population.flights[0].costs.dtype).eps) * abs(population.least)
 
@@ -106,4 +109,6 @@ def _weight_for(population: Population, budget: float, guess: float, fewest: flo
         return max(kl / budget - 1, fewest / count - 1)
 
     spread, deepest = float(found[:, 1].max()), 40 + min(budget, 1e4)
-    return 1 / price_for(excess, max(1 / guess, 1 / spread), 1e-8 / spread, deepest / gap, 0.02 if fewest else 1e-7)
+    return 1 / price_for(
+        excess, max(1 / population.plan.guide, 1 / spread), 1e-8 / spread, deepest / gap, 0.02 if fewest else 1e-7
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from optdeceive.core.settings import Settings
 from optdeceive.deception.sampled import lookahead
 from optdeceive.deception.sampled.lookahead import Guess, Step
-from optdeceive.deception.sampled.population import ISLANDS, Plan, Population
+from optdeceive.deception.sampled.population import Plan, Population
 from optdeceive.dynamics.rollouts import Rollouts, Stream
 
 SCOUTS = 2048
@@ -16,9 +16,9 @@ POOR, GOOD = 40, 100  # what so many scouts are worth
 ROUNDS = 4
 
 
-def scout(rollouts: Rollouts, samples: int, guide: float, learn: bool, settings: Settings) -> Population:
+def scout(rollouts: Rollouts, size: int, guide: float, learn: bool, settings: Settings) -> Population:
     """One island, whose plan has the stops. If it fares poorly, it may learn to look ahead, and keeps the best."""
-    steps, size = rollouts.simulator.steps, max(SCOUTS, samples // ISLANDS)
+    steps = rollouts.simulator.steps
 
     def run(count: int, guesses: Sequence[Guess], record: list[Step] | None = None) -> Population:
         plan = Plan(rollouts, Stream(settings.seed or 0, 1), 1, count, guide, range(1, steps + 1), guesses)
