@@ -1,6 +1,7 @@
 """From an instance file, or a bare model file, to a problem."""
 
 import runpy
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -95,6 +96,8 @@ def _override(data: dict[str, Any], kind: Kind, dotted: str, value: Any) -> Key:
 
 
 def _run_model(path: Path) -> Mapping[str, Any]:
+    """It can import its neighbours, as a script can."""
+    sys.path.insert(0, folder := str(path.resolve().parent))
     try:
         return runpy.run_path(str(path), run_name="model")
     except Exception as fault:
@@ -103,6 +106,8 @@ def _run_model(path: Path) -> Mapping[str, Any]:
         lines = [frame.lineno for frame in extract_tb(fault.__traceback__) if frame.filename == str(path)]
         place = f"line {lines[-1]}" if lines else ""
         raise InputError(f"it raised {fault!r}", "Correct the file.", file=path, place=place) from fault
+    finally:
+        sys.path.remove(folder)
 
 
 def _resolve(node: Any, names: Mapping[str, Any] | None, key: Key) -> Any:

@@ -11,7 +11,9 @@ from optdeceive.core.spec import Number
 
 Positive = Annotated[Number, Field(gt=0, ge=1e-100, le=1e100)]
 Weight = Annotated[Positive | None, Field(description="λ: the cost that one nat of divergence is worth.")]
-Budget = Annotated[Positive | None, Field(description="The divergence to spend, in nats.")]
+Budget = Annotated[
+    Annotated[Number, Field(gt=0, ge=1e-15, le=1e100)] | None, Field(description="The divergence to spend, in nats.")
+]
 
 
 def price_for(excess: Callable[[float], float], guess: float, low: float, high: float, tolerance: float) -> float:

@@ -31,19 +31,21 @@ def priced(simulator: Simulator, states: Floats, actions: Floats, precision: Any
     return Paths(states, actions, costs)
 
 
-def _slack(values: Floats) -> Floats:
+def _slack(values: Floats, coupling: float = 0.0) -> Floats:
     """For each row: rounding, with room for long formulas."""
     sizes = np.abs(np.where(np.isfinite(values), values, 0)).max(axis=1, keepdims=True)
-    return np.finfo(values.dtype).eps ** 0.6 * sizes
+    return np.finfo(values.dtype).eps ** 0.6 * sizes + coupling * (sizes + sizes.mean())
 
 
-def _first_wrong(function: Callable[..., Floats], arguments: list[Floats], found: Floats) -> int | None:
+def _first_wrong(
+    function: Callable[..., Floats], arguments: list[Floats], found: Floats, coupling: float
+) -> int | None:
     """Where a formula cancels or jumps, it is enough to lie among its values at slightly different arguments."""
     exact = function(*arguments).reshape(len(found), -1)
     if (exact == (found := found.reshape(exact.shape))).all():
         return None
     random, step = np.random.default_rng(0), 16 * np.finfo(exact.dtype).eps
-    for row in np.flatnonzero(~((np.abs(exact - found) <= _slack(exact)) | (exact == found)).all(axis=1)):
+    for row in np.flatnonzero(~((np.abs(exact - found) <= _slack(exact, coupling)) | (exact == found)).all(axis=1)):
         near = [np.tile(part[row], (NUDGES, 1)) for part in arguments]
         for part in near:
             part += step * random.uniform(-1, 1, part.shape) * np.abs(part).max()
@@ -65,18 +67,19 @@ def require_true(simulator: Simulator, paths: Paths, precision: Any, noise: Floa
     def first_false(fine: Mask) -> int | None:
         return None if fine.all() else int(np.argmin(fine))
 
+    first_wrong = partial(_first_wrong, coupling=(coupling := simulator.survey.coupling))
     states, actions, costs = (part.astype(precision) for part in paths)
     episodes, t = np.arange(len(states)), 0
     require("start", first_false((states[:, 0] == simulator.start.astype(precision)).all(axis=1)))
     for t in range(simulator.steps):
         x, u, cost = states[episodes, t], actions[episodes, t], costs[episodes, t]
         if noise is None:
-            require("reference", first_false(simulator.law(t, x).allows(u, _slack(np.hstack([x, u])))))
+            require("reference", first_false(simulator.law(t, x).allows(u, _slack(np.hstack([x, u]), coupling))))
         else:
-            require("reference", _first_wrong(partial(simulator.act, t), [x, noise[episodes, t]], u))
-        require("cost", _first_wrong(partial(simulator.charged, t), [x, u], cost))
+            require("reference", first_wrong(partial(simulator.act, t), [x, noise[episodes, t]], u))
+        require("cost", first_wrong(partial(simulator.charged, t), [x, u], cost))
         if not len(episodes := episodes[allowed := cost < np.inf]):
             return
-        require("step", _first_wrong(partial(simulator.moved, t), [x[allowed], u[allowed]], states[episodes, t + 1]))
+        require("step", first_wrong(partial(simulator.moved, t), [x[allowed], u[allowed]], states[episodes, t + 1]))
     t = simulator.steps
-    require("final_cost", _first_wrong(partial(simulator.charged, t), [states[episodes, t]], costs[episodes, t]))
+    require("final_cost", first_wrong(partial(simulator.charged, t), [states[episodes, t]], costs[episodes, t]))

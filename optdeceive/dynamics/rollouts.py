@@ -1,5 +1,6 @@
 """Many rollouts of a simulator, on whichever back end can run it."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 from weakref import WeakKeyDictionary
@@ -16,11 +17,12 @@ from optdeceive.dynamics.compiler.graph import Untraceable
 from optdeceive.dynamics.compiler.tracing import Trace, noise_stage, trace
 from optdeceive.dynamics.paths import Paths, require_true
 from optdeceive.dynamics.simulator import Simulator, fault
+from optdeceive.dynamics.survey import repeat
 
 Outcome = TypeVar("Outcome")
 PRECISIONS, DEVICES = ("float64", "float32"), ("cpu", "gpu")
 PADDING = 64  # every kernel's vectors divide it
-TRIED = 16
+TRIED, TRIED_NUMBERS = 512, 2**21
 
 _trusted: WeakKeyDictionary[Simulator, Any] = WeakKeyDictionary()  # the form that last agreed with NumPy
 
@@ -46,13 +48,12 @@ class Kernels:
             self.tables = self.xp.asarray(traced.tables.astype(dtype))
             held = {id(run.parameters): self.xp.asarray(run.parameters.astype(dtype)) for run in traced.runs}
         self.runs = [(run, target.kernel(run.stage, dtype), held[id(run.parameters)]) for run in traced.runs]
+        self.ends = [run.last for run in traced.runs]
 
     def __call__(self, rows: Array, ids: Array, first: int, last: int, stream: Stream) -> None:
-        for run, kernel, parameters in self.runs:
-            if run.first < last and first < run.last:
-                pitch = parameters.shape[1] * (len(parameters) > 1)
-                window = max(first, run.first), min(last, run.last)
-                kernel(rows, ids, parameters, self.tables, len(ids), *window, pitch, *stream)
+        for run, kernel, parameters in self.runs[bisect_right(self.ends, first) : bisect_left(self.ends, last) + 1]:
+            pitch, window = parameters.shape[1] * (len(parameters) > 1), (max(first, run.first), min(last, run.last))
+            kernel(rows, ids, parameters, self.tables, len(ids), *window, pitch, *stream)
 
 
 class Interpreted:
@@ -73,7 +74,9 @@ class Interpreted:
         size = len(self.simulator.start)
         x, total = rows[:size].T, rows[size]
         for t in range(first, last):
-            x, cost, u = self.simulator.advance(t, x, self.noise(ids, t, stream), total < np.inf)
+            given = t, x, self.noise(ids, t, stream), total < np.inf
+            x, cost, u = outcome = self.simulator.advance(*given)
+            repeat(self.simulator, *given, outcome)  # a branch on the whole batch may be taken only in rare states
             with np.errstate(over="ignore"):
                 total += cost
             if u is not None:
@@ -105,7 +108,8 @@ class Rollouts:
             self.engine, self.backend, self.reason = self.interpreted, "numpy", str(error)
 
     def _compare(self) -> None:
-        ids, stream, steps = np.arange(TRIED, dtype=np.uint32), Stream(0, 2**63), self.simulator.steps
+        stream, steps = Stream(0, 2**63), self.simulator.steps
+        ids = np.arange(min(TRIED, TRIED_NUMBERS // (steps * self.size) + 8), dtype=np.uint32)
         noise = np.stack([self.interpreted.noise(ids, t, stream) for t in range(steps)], axis=1)
         try:
             require_true(self.simulator, self.paths([ids] * steps, stream), self.dtype, noise)
@@ -163,7 +167,7 @@ class Rollouts:
         x = np.tile(self.host(source)[: self.size, 0], (2, 1))
         self.simulator.advance(first, x, self.interpreted.noise(ids.repeat(2), first, stream), np.ones(2, dtype=bool))
         remedy = "Use float64, or guard the formulas against rounding and overflow."
-        raise fault("step", first, f"or the total cost leaves the range of {self.dtype}", remedy)
+        raise fault("step", first, f"or the total cost leaves the range of {self.dtype} in the kernel", remedy)
 
     def paths(self, ids: Sequence[Ints], stream: Stream) -> Paths:
         """The rollouts that take each step with the noise of that step's ids."""

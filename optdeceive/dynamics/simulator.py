@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
-from traceback import extract_tb
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,11 +12,14 @@ from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Mask
 from optdeceive.core.errors import InputError, quoted
 from optdeceive.dynamics.distributions import Categorical, Distribution
+from optdeceive.dynamics.own_code import own_line
 
 if TYPE_CHECKING:
     from optdeceive.dynamics.rollouts import Rollouts
+    from optdeceive.dynamics.survey import Survey
 
-SURVEYED, SIGNED_STEPS = 13, 20
+SURVEYED = 13
+Outcome = tuple[Floats, Floats, Floats | None]  # the next states, the costs and the actions
 
 
 class Signature(NamedTuple):
@@ -41,15 +43,9 @@ def running(name: str, t: int) -> Iterator[None]:
     except InputError as error:
         raise fault(name, t, f"fails, as {error.cause},", error.remedy) from error
     except Exception as error:
-        remedy = "Correct it. Its arrays hold many rollouts, with the components on the last axis, as in x[..., 0]."
+        layout = "x has a row for each rollout, and holds floats: x[..., 0].astype(int) can be an index."
+        remedy = f"Correct it. {layout if isinstance(error, IndexError) else ''}"
         raise fault(name, t, f"raised {error!r:.200}{own_line(error)}", remedy) from error
-
-
-def own_line(error: BaseException) -> str:
-    """The user's last line in a traceback."""
-    frames = [frame for frame in extract_tb(error.__traceback__) if "site-packages" not in frame.filename]
-    lines = [frame.lineno for frame in frames if not frame.filename.startswith(__file__.rpartition("dynamics")[0])]
-    return f" on line {lines[-1]}" if len(lines) > 1 or (lines and "contextlib" not in frames[0].filename) else ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,9 +60,9 @@ class Simulator:
     start: Any
     steps: int
     step: Callable[..., Any]
-    cost: Callable[..., Any] | None
-    final_cost: Callable[..., Any] | None
-    reference: Callable[..., Distribution]
+    cost: Callable[..., Any] | None = None
+    final_cost: Callable[..., Any] | None = None
+    reference: Any = None
     min_cost: float | None = None
     _: KW_ONLY
     state_names: Sequence[str] = ()
@@ -74,9 +70,11 @@ class Simulator:
     scenery: Callable[[Any], None] | None = None
 
     signature: Signature = field(init=False)
-    fingerprint: bytes = field(init=False)  # some of its values, to a precision on which machines agree
+    survey: "Survey" = field(init=False)
 
     def __post_init__(self) -> None:
+        from optdeceive.dynamics.survey import survey
+
         vars(self)["start"] = self.state(self.start, "start")
         if not isinstance(self.steps, Integral) or isinstance(self.steps, bool) or self.steps < 1:
             raise InputError(f"{quoted(self.steps)} is not allowed", "Give a whole number from 1.", key=("steps",))
@@ -97,7 +95,7 @@ class Simulator:
                 raise InputError(f"there are {count} components", "Give a name for each.", key=(key,))
         if len(set(names := ("episode", "step", "cost", *self.state_names, *self.action_names))) < len(names):
             raise InputError("two columns of the paths have one name", "Rename one. Avoid episode, step and cost.")
-        vars(self)["fingerprint"] = self._survey()
+        vars(self)["survey"] = survey(self)
 
     def state(self, given: Any, key: str) -> Floats:
         try:
@@ -113,6 +111,10 @@ class Simulator:
         from optdeceive.dynamics.rollouts import Rollouts
 
         return Rollouts(self, precision, device)
+
+    def rounding(self, precision: Any) -> float:
+        """The relative error that adding up a path's costs may make."""
+        return (self.steps + 1) * float(np.finfo(precision).eps) / 2
 
     def law(self, t: int, x: Floats) -> Distribution:
         with running("reference", t):
@@ -157,7 +159,10 @@ class Simulator:
                 return np.full(shape, values, dtype)
         found = f"the shape {values.shape}" if values.dtype.kind in "biuf" else quoted(given)
         wanted = "one number for each" if len(shape) == 1 else f"{shape[1]} components for each, on the last axis"
-        raise fault(name, t, f"gives {found} for {shape[0]} rollouts", f"Return {wanted}: the shape {shape}.")
+        remedy = f"Return {wanted}: the shape {shape}."
+        if name == "reference":
+            found, remedy = f"actions of {found}", "Give parameters with a row for each rollout, or one for all."
+        raise fault(name, t, f"gives {found} for {shape[0]} rollouts", remedy)
 
     def moved(self, t: int, x: Floats, u: Floats) -> Floats:
         return self._call("step", t, x.shape, x, u)
@@ -166,8 +171,8 @@ class Simulator:
         """The cost of step t, or without an action the final cost."""
         return self._call("final_cost" if u is None else "cost", t, (len(x),), x, u)
 
-    def advance(self, t: int, x: Floats, noise: Floats, live: Mask) -> tuple[Floats, Floats, Floats | None]:
-        """The next states, the costs and the actions. A forbidden path stays where it is, and can have no fault."""
+    def advance(self, t: int, x: Floats, noise: Floats, live: Mask) -> Outcome:
+        """A forbidden path stays where it is, and can have no fault."""
         u = None
         if t < self.steps:
             u = self.act(t, x, noise)
@@ -181,26 +186,6 @@ class Simulator:
         _require(np.isfinite(after).all(axis=1), "step", t, x, "NaN or an infinity", remedy)
         return after, cost, u
 
-    def _survey(self) -> bytes:
-        """Run a few rollouts through every step, and some of them again, alone and in another order."""
-        x, live, some = np.tile(self.start, (SURVEYED, 1)), np.ones(SURVEYED, dtype=bool), slice(None, 1, -2)
-        numbers, draws = [self.steps, *self.start], self.signature.draws
-        for t in range(self.steps + 1):
-            spread = (np.arange(SURVEYED * draws).reshape(SURVEYED, draws) + 17 * t + 1) ** 2 * 0.6180339887498949 % 1
-            noise: Any = 3 * spread - 1.5 if self.signature.law.normal else spread
-            outcome = self.advance(t, x, noise, live)
-            if name := _differing(outcome, self.advance(t, x[some], noise[some], live[some]), some):
-                if not _differing(outcome, self.advance(t, x, noise, live), slice(None)):
-                    raise fault(name, t, "mixes the rollouts", "Work along the last axis, as in np.sum(x, axis=-1).")
-                remedy = "Draw no noise in it: noise enters through the distribution that `reference` returns."
-                raise fault(name, t, "gives two answers to the same input", remedy)
-            if t < SIGNED_STEPS:
-                numbers += [np.abs(part[np.isfinite(part)]).sum() for part in outcome if part is not None]
-            x, live = outcome[0], np.isfinite(outcome[1])
-        return " ".join(
-            [*(f"{number:.5e}" for number in numbers), repr(self.min_cost and float(self.min_cost))]
-        ).encode()
-
     def __repr__(self) -> str:
         return f"<Simulator: {self.steps:,} steps of {', '.join(self.state_names[:12])}>"
 
@@ -208,15 +193,5 @@ class Simulator:
 def _require(fine: Any, name: str, t: int, x: Floats, found: str, remedy: str) -> None:
     if not fine.all():
         state = np.array2string(x[np.argmin(fine)], separator=", ", threshold=12, max_line_width=1000)
+        remedy += " If that is overflow or rounding, use float64." * (x.dtype != float)
         raise fault(name, t, f"gives {found} for the state {state}", remedy)
-
-
-def _differing(whole: Sequence[Any], part: Sequence[Any], rows: slice) -> str | None:
-    """The first function whose answers differ by more than rounding."""
-    names = ("step", "final_cost" if whole[2] is None else "cost", "reference")
-    for name, full, again in reversed(list(zip(names, whole, part, strict=True))):
-        if full is not None and not np.array_equal(full[rows], again):
-            scale = np.abs(full[np.isfinite(full)]).max(initial=0)
-            if not np.allclose(full[rows], again, rtol=0, atol=1e-12 * scale):
-                return name
-    return None

@@ -189,6 +189,22 @@ def test_sparse_problems_of_any_scale_are_solved(seed):
     assert seen.status == hidden.status == "optimal" and hidden.objective <= seen.objective + 1e-6 * max(scale, 1)
 
 
+@pytest.mark.parametrize("keys", [{"weight": 1}, {"max_kl": np.log(2) + 1}])
+def test_a_free_absorbing_state_is_as_good_as_an_end(keys):
+    moves = np.array([[[0, 0, 1], [0, 1, 0]], [[0, 1, 0]] * 2, [[0, 0, 1]] * 2])
+    result = od.solve(
+        od.DeceiveMdp(od.MDP.from_arrays(moves, [[-10, 0], [0, 0], [0, 0]], start=0, terminal=[2]), **keys)
+    )
+    least = -np.log((1 + np.exp(-10)) / 2) if "weight" in keys else 0
+    assert result.status == "optimal" and result.objective == pytest.approx(least, abs=1e-7)
+    assert result.table("roc")["false_alarm"][0] == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_huge_weight_leaves_the_bound_valid():
+    result = od.solve(problem_of(0, weight=1e12))
+    assert result.bound <= result.metrics["reference_cost"]
+
+
 def test_a_loop_that_pays_is_unbounded():
     mdp = od.MDP.from_arrays(np.array([np.eye(2)] * 2), np.array([[5.0, 0], [0, 0]]), start=0, terminal=[1])
     assert od.solve(od.DeceiveMdp(mdp, weight=1)).status == "unbounded"

@@ -136,9 +136,70 @@ def test_paths_with_a_chance_of_1e_8(name):
 def test_min_cost_widens_the_interval_over_a_needle_that_no_method_finds(method):
     simulator = walk(1, cost=lambda t, x, u: 30 * (u[:, 0] > 1e-8), reference=lambda t, x: od.Uniform(0, 1), min_cost=0)
     result = od.solve(od.Deceive(simulator, weight=1), method)
-    assert result.intervals["value"] == pytest.approx([-np.log(3e-5), 30], abs=1e-6) and "wide" in result.message
+    assert result.intervals["value"] == pytest.approx([-np.log(3e-5), 30], abs=1e-4) and "wide" in result.message
     for name, value in {"kl": 18.42, "expected_cost": 3e-4, "zero_cost_probability": 0.99999}.items():
         assert result.intervals[name][0] <= value <= result.intervals[name][1]
+
+
+ROUTES = {
+    "two equal targets": lambda y: (np.abs(y) - 22) ** 2,
+    "a near target and a better far one": lambda y: np.minimum((y - 5) ** 2 + 12, (y + 20) ** 2),
+    "a faint hint of a deep well": lambda y: -25 * np.exp(-((y - 24) ** 2) / 20),
+}
+
+
+@pytest.mark.parametrize("seed", [0, 6, 9])
+@pytest.mark.parametrize("name", ROUTES)
+def test_looking_ahead_does_not_hide_a_second_route(name, seed):
+    ends = np.linspace(-40, 40, 8001)
+    exact = -np.log(np.exp(-ROUTES[name](ends)) @ stats.norm.pdf(ends, scale=20**0.5) * 0.01)
+    result = od.solve(od.Deceive(walk(20, cost=None, final_cost=lambda x: ROUTES[name](x[:, 0])), weight=1), seed=seed)
+    assert errors_away(result, "value", exact) < 4 and "route" in result.message
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_linear_cost_far_from_the_reference(seed):
+    result = od.solve(od.Deceive(walk(10, cost=lambda t, x, u: -0.3 * x[:, 0]), weight=1), seed=seed)
+    assert errors_away(result, "value", -12.825) < 4
+
+
+def test_rare_dear_paths_are_allowed_for():
+    problem = od.Deceive(walk(1, cost=None, final_cost=lambda x: 1000 * (x[:, 0] > 4.4)), weight=1000)
+    exact = -1000 * np.log1p(stats.norm.sf(4.4) * np.expm1(-1))
+    assert all(low <= exact <= high for low, high in (od.solve(problem, seed=n).intervals["value"] for n in range(9)))
+
+
+def test_float32_allows_for_its_rounding():
+    result = od.solve(
+        od.Deceive(walk(100, cost=lambda t, x, u: 1e4 + 0.01 * u[:, 0] ** 2), weight=1, precision="float32")
+    )
+    assert (
+        result.intervals["value"][0] < 1e6 + 50 * np.log(1.02) < result.intervals["value"][1]
+        and "float64" in result.message
+    )
+    offset = walk(1, cost=None, final_cost=lambda x: 1e4 + (x[:, 0] > 0))
+    assert od.solve(od.Deceive(offset, max_kl=0.3, precision="float32")).objective == pytest.approx(10000.13, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"weight": 1e7}, {"weight": 1e12}, {"weight": 1e20}, {"max_kl": 1e-12}, {"max_kl": 1e-15}]
+)
+def test_huge_weights_give_the_reference(keys):
+    result = od.solve(problem := od.Deceive(walk(), **keys))
+    assert result.metrics["value"] == pytest.approx(10, rel=0.02) and not result.message and od.verify(problem, result)
+
+
+def test_a_huge_penalty_forbids():
+    huge, infinite = (
+        od.solve(od.Deceive(walk(cost=lambda t, x, u, c=c: np.where(x[:, 0] > 2, c, 0)), weight=1))
+        for c in (1e300, np.inf)
+    )
+    assert huge.metrics == infinite.metrics
+
+
+def test_the_controller_warns_of_a_collapse():
+    with pytest.warns(UserWarning, match="outweighs"):
+        od.Controller(walk(20, final_cost=lambda x: 9 * (x[:, 0] - 40) ** 2), weight=1, seed=0).act(0, [0])
 
 
 def test_smc_keeps_paths_that_pay_now_and_gain_later():
@@ -257,10 +318,13 @@ def test_verify_catches_edits(failure):
     assert failure in str(od.verify(problem, saved))
 
 
-def test_verify_catches_a_consistent_forgery_by_fresh_rollouts():
+@pytest.mark.parametrize(("shift", "lopsided"), [(0.2, 0), (1.5, 0.9)])
+def test_verify_catches_a_consistent_forgery_by_fresh_rollouts(shift, lopsided):
     problem = od.Deceive("unicycle", weight=2)
     candidate = problem.run("smc", od.core.settings.UNLIMITED)
-    candidate.certificate["log_mean"][0] += 0.2
+    candidate.certificate["log_mean"][0] += shift
+    masses = candidate.certificate["reference_mass"]
+    masses[0], masses[1:] = masses[0] + lopsided * masses[1:].sum(), (1 - lopsided) * masses[1:]
     assert "fresh rollouts give" in str(od.verify(problem, problem.judge(candidate, "smc", 0)))
 
 

@@ -138,7 +138,7 @@ def test_faults_are_named_there_too(device):
 def test_nvidia_s_compiler_accepts_it(precision, tmp_path):
     dtype, path = np.dtype(precision), tmp_path / "kernel.cu"
     path.write_text(gpu.source(lower(trace(every_operation()).runs[0].stage, dtype), dtype))
-    subprocess.run(["nvcc", "--cubin", *gpu.OPTIONS, path, "-o", tmp_path / "kernel.cubin"], check=True)
+    subprocess.run(["nvcc", "--cubin", "-ftz=true", *gpu.OPTIONS, path, "-o", tmp_path / "kernel.cubin"], check=True)
 
 
 def test_asking_for_a_missing_gpu_is_a_clear_error(cli, monkeypatch):

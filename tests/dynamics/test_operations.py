@@ -8,10 +8,11 @@ from scipy import special, stats
 
 import optdeceive as od
 from optdeceive.dynamics.compiler import cpu, noise
+from optdeceive.dynamics.compiler.functions import FUNCTIONS
 from optdeceive.dynamics.compiler.graph import REAL, Node, node, record
 from optdeceive.dynamics.compiler.lowering import Stage
 from optdeceive.dynamics.compiler.operations import UFUNCS
-from optdeceive.dynamics.compiler.traced import FUNCTIONS, Traced, as_array
+from optdeceive.dynamics.compiler.traced import Traced, as_array
 from optdeceive.dynamics.rollouts import Interpreted, Stream
 from tests.simulators import walk
 

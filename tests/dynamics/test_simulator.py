@@ -1,7 +1,10 @@
 """Bad simulators get errors that name the function and the step."""
 
+import random
+
 import numpy as np
 import pytest
+from scipy.integrate import odeint
 
 import optdeceive as od
 from tests.simulators import walk
@@ -17,11 +20,14 @@ FAULTS = {
     r"`cost` gives NaN or -inf .* at step 0": {"cost": lambda t, x, u: np.log(x[:, 0])},
     r"`step` gives NaN or an infinity .* at step 4": {"step": lambda t, x, u: x + u / (4 - t)},
     r"`step` gives two answers .* at step 0. Draw no noise": {"step": lambda t, x, u: x + RANDOM.normal(size=x.shape)},
-    r"`cost` gives two answers .* at step 3": {"cost": lambda t, x, u: RANDOM.random() * (t == 3)},
+    r"`cost` gives two answers .* at step 3": {"cost": lambda t, x, u: np.random.default_rng().random() * (t == 3)},
+    r"`step` draws its own noise at step 0": {"step": lambda t, x, u: x + u + (RANDOM.random(x.shape) < 1e-9)},
+    r"`cost` draws its own noise at step 2": {"cost": lambda t, x, u: t == 2 and random.random() < 1e-9},
+    r"`final_cost` draws its own noise": {"final_cost": lambda x: np.random.rand() < 1e-9},  # noqa: NPY002
     r"`final_cost` gives two answers .* at step 5": {"final_cost": lambda x: x[:, 0] + 1e-9 * RANDOM.random()},
     r"`reference` gives two answers .* at step 0": {"reference": lambda t, x: od.Gaussian(RANDOM.random(), 1)},
     r"`cost` mixes the rollouts at step 1": {"cost": lambda t, x, u: np.sum(x**2)},
-    r"`step` raised IndexError.* on line \d+ at step 0": {"step": lambda t, x, u: x[:, 4]},
+    r"`step` raised IndexError.* on line \d+ of test_simulator.py at step 0": {"step": lambda t, x, u: x[:, 4]},
     r"`reference` gives 0.5 at step 0": {"reference": lambda t, x: 0.5},
     r"`reference` .* rollouts on its last axis": {"reference": lambda t, x: od.Gaussian(-x[:, 0], 1)},
     r"`reference` changes its sort or size at step 1": {
@@ -80,3 +86,26 @@ def test_what_follows_an_infinite_cost_is_no_fault():
     problem = od.Deceive(walk(step=step, cost=cost), weight=1, samples=5000)
     assert od.verify(problem, result := od.solve(problem)) and result.metrics["reference_cost"] is None
     assert (result.solution["paths"][:, :-1] >= -1).all() and np.isinf(result.table("reference_paths")["cost"]).any()
+
+
+def test_a_branch_on_the_whole_batch_is_found_even_in_rare_states():
+    with pytest.raises(od.InputError, match="`cost` mixes the rollouts"):
+        od.solve(od.Deceive(walk(10, cost=lambda t, x, u: 5.0 if np.any(x > 10) else 0.0), weight=1))
+
+
+def test_an_adaptive_integrator_may_couple_the_rollouts_slightly():
+    def step(t, x, u):
+        return odeint(lambda y, _: u.ravel() - np.sin(y), x.ravel(), [0, 0.3], ml=0, mu=0)[-1].reshape(x.shape)
+
+    problem = od.Deceive(walk(3, step=step), weight=1, samples=1000)
+    assert od.verify(problem, od.solve(problem))
+
+
+def test_a_loaded_model_can_import_its_neighbours(cli, work):
+    (work / "lab").mkdir()
+    (work / "lab" / "motion.py").write_text(
+        "from numpy import array\ndef move(x, u): return array([x[:, 0] + u[:, 0]]).T"
+    )
+    lines = "import motion", "from tests.simulators import walk", "own = walk(step=lambda t, x, u: motion.move(x, u))"
+    (work / "lab" / "model.py").write_text("\n".join(lines))
+    assert "(llvm" in cli(["solve", "unicycle.yaml", "--set", "simulator={python: own}", "--load", "lab/model.py"])

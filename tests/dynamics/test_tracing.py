@@ -40,6 +40,31 @@ def accumulated(t, x, u):
     return total
 
 
+def masked(t, x, u):
+    x = x + u
+    hit = x[:, 0] > 1
+    x[hit, 1] *= -0.8
+    x[hit] = x[hit] / 2
+    x[x < -2] += 1
+    x[~hit, :1] = 0.25
+    return x
+
+
+def through_a_view(x):
+    costs = np.zeros_like(x)
+    costs[:, 0][x[:, 0] > 5] = -10
+    costs[:, 1] = x[:, 1] > 0
+    return costs[:, 0] + (costs[:, 1] + costs[:, 1])
+
+
+def added_by_a_helper(x):
+    def add(total):
+        total += x[:, 0] > 5
+
+    add(total := np.zeros(len(x)))
+    return total
+
+
 def cell(x):
     return x[..., 0].astype(int), x[..., 1].astype(int)
 
@@ -65,6 +90,12 @@ COMPILED = {
     "t as an index": {"step": lambda t, x, u: x + GAINS[t] * u * [1, 2, 3, 4, 5][t] * math.cos(t)},
     "a new array": {"step": filled},
     "a list of rows": {"step": lambda t, x, u: np.array([x[:, 1], u[:, 0] + x.T[0]]).T},
+    "masks": {"step": masked},
+    "a write through a view": {"final_cost": through_a_view},
+    "a write by a helper": {"final_cost": added_by_a_helper},
+    "truths beside numbers": {"final_cost": lambda x: np.sum((y := np.stack([x[:, 0] > 0, x[:, 1]], 1)) + y, axis=1)},
+    "columns": {"step": lambda t, x, u: np.c_[x[:, 1], u]},
+    "a table in a dictionary": GRID | {"cost": lambda t, x, u, known={"maps": [FLOOR]}: known["maps"][0][cell(x)]},
     "in place": {"step": in_place},
     "a running total": {"cost": accumulated},
     "constants": {"cost": lambda t, x, u: 2, "final_cost": lambda x: np.ones(x.shape[:-1])},
@@ -105,15 +136,24 @@ def branching(t, x, u):
     return np.array([1.0 if row[0] > 0 else 0.0 for row in x])
 
 
-def masked(t, x, u):
-    x[x[:, 0] > 0] *= 0.5
-    return x + u
+def masked_table(t, x, u):
+    total, near = np.zeros(len(x)), np.abs(x[:, 0]) < 4
+    total[near] = GAINS[x[near, 0].astype(int)]
+    return total
+
+
+def forgiving(t, x, u):
+    try:
+        return np.partition(x, 0)[:, 0] > 9
+    except Exception:
+        return 0
 
 
 UNCOMPILED = {
     "branches on a rollout's value": {"cost": branching},
     "uses sort": {"cost": lambda t, x, u: np.sort(x)[:, 0]},
-    "by a mask": {"step": masked},
+    "both a mask and a table": {"cost": masked_table},
+    "uses partition": {"cost": forgiving},
     "plain number": {"cost": lambda t, x, u: np.array([math.sin(row[0]) for row in x])},
     "differs from NumPy": {"cost": lambda t, x, u: x[:, 0] * isinstance(x, np.ndarray)},
     "more than 10,000": {"cost": lambda t, x, u: np.tanh(x @ np.ones((2, 6000))).mean(axis=1)},
@@ -130,7 +170,7 @@ def test_the_rest_run_in_numpy_and_say_why(reason):
 
 def test_the_reason_names_the_function_and_the_line():
     reason = walk(cost=branching).compile().reason
-    assert reason.startswith(f"in `cost` on line {branching.__code__.co_firstlineno + 1},")
+    assert reason.startswith(f"in `cost` on line {branching.__code__.co_firstlineno + 1} of test_tracing.py,")
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from optdeceive.core.arrays import dot, largest
+from optdeceive.core.arrays import EPSILON, dot, largest
 from optdeceive.core.certificate import Reader
 from optdeceive.core.errors import CheckFailed, quoted
 from optdeceive.core.labels import LabelledArray
@@ -18,7 +18,7 @@ DISCOUNTED_BUDGET = "With a discount, the proof is for the weight that spends ma
 
 def _unproved(gap: float) -> str:
     if gap < 0:
-        return "The policy gains on its bound by missing its limit, by less than the tolerance."
+        return "The policy gains on its bound by rounding, or by missing a limit by less than the tolerance."
     return f"The objective may be up to {gap:.2g} above the least." if math.isfinite(gap) else "There is no bound."
 
 
@@ -41,11 +41,12 @@ def check(scene: Scene, candidate: Candidate) -> Verdict:
     )
 
     price, proof = float(Reader(candidate.certificate).floats("price", 1)[0]), candidate.certificate
-    if price < 0 or not (price > 1e-200 or problem.reach) or not math.isclose(price * (problem.weight or 0) or 1, 1):
+    if price < (0 if problem.reach else 1e-200) or (problem.weight and not math.isclose(price * problem.weight, 1)):
         raise CheckFailed("the certificate's price does not fit the problem")
     values = mdp.points.read(proof.get("values"), "the certificate's values")[arena.points]
     witness = mdp.choices.read(proof["witness"], "the witness")[arena.choices] if "witness" in proof else policy
-    ceiling = scene.watch.ceiling(price * gains, values, witness, float(visits.sum()))
+    ceiling = scene.watch.ceiling(price * gains, values, witness, steps := float(visits.sum()))
+    ceiling += 4 * EPSILON * steps  # the rounding of the logarithms, which a huge weight magnifies
 
     metrics: dict[str, Any] = {"kl": kl, "detection_error_floor": None if kl is None else error_floor(kl)}
     metrics["reference_cost"], message = scene.cost(scene.reference(played)), None

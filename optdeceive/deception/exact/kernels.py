@@ -57,8 +57,8 @@ def _interior_point(scores: Array, emits: Array, log_usual: Array, policy: Array
         if steepest - value <= GAP:
             break
         centre = min(centre, SHRINK * (steepest - value) / count)  # at the centre itself, the gap is below count × it
-        for action in range(count if turn == 0 else 0):
-            duals[action] = 2 * steepest - value - slopes[action]
+        if turn == 0:
+            duals[:] = 2 * steepest - value - slopes
         for action in range(count):
             for other in range(action + 1):
                 curvature = 0.0

@@ -64,9 +64,11 @@ def _cells(mdp: MDP) -> Floats | None:
 def _draw_map(axes: Any, scene: Scene, cells: Floats, flows: Floats) -> Any:
     mdp = scene.problem.mdp
     rows, columns = cells[: mdp.deciding].astype(int).T
-    costs = np.full((rows.max() + 1, columns.max() + 1), np.nan)
+    placed = cells[np.isfinite(cells[:, 0])].astype(int)
+    costs = np.full(placed.max(axis=0) + 1, np.nan)
+    costs[*placed.T] = -mdp.reward.expected.max()  # terminal cells look free
     costs[rows, columns] = -np.add.reduceat(mdp.reward.expected, mdp.first[:-1]) / np.diff(mdp.first)
-    image = axes.imshow(costs, cmap=SHADES)
+    image = axes.imshow(costs, cmap=SHADES, aspect="auto")
     taken = sparse.csr_array((flows, (mdp.pair_states, np.arange(len(flows)))), (len(cells), len(flows)))
     moves = (taken @ mdp.transitions).tocoo()
     sizes = moves.data * (moves.row != moves.col)

@@ -7,6 +7,7 @@ from optdeceive.core.problem import Schedule
 from optdeceive.core.result import Result
 from optdeceive.core.text import aligned, note, number
 from optdeceive.deception.exact.scene import Scene
+from optdeceive.markov.graph import stranded
 from optdeceive.markov.report import VISIBLE_STATES, policy_lines
 from optdeceive.markov.schedule import Walk
 
@@ -32,13 +33,16 @@ def describe(scene: Scene, result: Result) -> list[str]:
     lines = [*aligned(list(facts.values())), "", *policy_lines(problem.mdp, result)]
     if scene.goals[: problem.mdp.deciding].any():
         lines += ["", "The figures count up to the first arrival. From then on, follow the reference."]
+    if scene.unending:
+        lines += ["", f"{scene.unending:,} choices are ruled out, because they could keep the process from ending."]
     return lines + ["", VISIBLE_STATES] * problem.mdp.hidden_states
 
 
 def schedule(scene: Scene, result: Result, steps: int | None, seed: int | None) -> Schedule:
     mdp, goals = scene.problem.mdp, set(np.flatnonzero(scene.goals).tolist())
-    if steps is None and mdp.process.open_ended and not goals:  # the check has shown that it ends
+    policy = result.solution["policy"].values
+    if steps is None and mdp.process.open_ended and not stranded(scene.played, policy[scene.played.choices]).any():
         steps = limits.SAMPLE_STEPS
-    walk = Walk(mdp, result.solution["policy"].values, steps, seed, goals)
+    walk = Walk(mdp, policy, steps, seed, goals)
     cost = 0.0 - float(walk.amounts(mdp.reward).sum())
     return Schedule(walk.columns([]), {"cost": cost}, "\n".join([*walk.lines, f"Its cost is {cost:.6g}."]))

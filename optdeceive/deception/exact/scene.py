@@ -14,7 +14,6 @@ from optdeceive.deception.exact.watch import Watch
 from optdeceive.markov.best import ending_part
 from optdeceive.markov.chain import IllConditioned, NeverEnds, policy_visits, visit_tolerance
 from optdeceive.markov.graph import end_components, steps_to_end
-from optdeceive.markov.policies import reference_on
 from optdeceive.markov.process import Process
 
 if TYPE_CHECKING:
@@ -32,11 +31,16 @@ class Scene:
         if problem.reach:
             self.goals[mdp.lookup.require(problem.reach.states, "state", ("reach", "states"))] = True
             self.played = self.played.stopped(self.arrived(self.played)).restrict(None)
-            self.arena = _while_possible(self.played.undiscounted, self.played.owning(self.gains(self.played) > 0))
-        else:
-            self.arena = ending_part(self.played)
-        if problem.max_kl and not mdp.horizon and (loops := end_components(self.played)).any():
-            cause = f"a policy can stay for ever in {self.played.named(self.played.owning(loops))} and add up KL"
+        self.arena = self.played.undiscounted if problem.reach else self.played
+        self.settles = bool(problem.reach) or (not mdp.horizon and (mdp.discount == 1 or bool(problem.max_kl)))
+        if (
+            self.settles
+        ):  # with nothing left to gain or lose, the agent follows the reference, which is as good as an end
+            self.arena = _while_possible(self.arena, self.arena.owning(self.gains(self.arena) != 0))
+        self.unending = len(self.arena.choices) - len((arena := ending_part(self.arena)).choices)
+        self.arena = arena
+        if problem.max_kl and not mdp.horizon and (loops := end_components(arena)).any():
+            cause = f"a policy can stay for ever in {arena.named(arena.owning(loops))} and add up KL"
             remedy = "Give a horizon, list where the process ends under `terminal`, or use `weight`."
             raise InputError(cause, remedy, key=("max_kl",))
         self.watch = self.whole.on(self.arena)
@@ -44,7 +48,7 @@ class Scene:
         self.tolerance = visit_tolerance(whole, problem.reach.probability if problem.reach else 1)
 
     def reference(self, process: Process) -> Floats:
-        return reference_on(process, self.problem.reference)
+        return self.full_reference[process.choices]
 
     def arrived(self, process: Process) -> Mask:
         return self.goals[process.points % process.mdp.deciding]
@@ -55,11 +59,15 @@ class Scene:
             return process.rewards
         return process.gather(process.mdp.transitions @ self.goals) * ~process.spread(self.arrived(process))
 
+    @cached_property
+    def full_reference(self) -> Floats:
+        mdp, given = self.problem.mdp, self.problem.reference
+        return np.tile(1 / np.diff(mdp.first)[mdp.pair_states], mdp.steps) if given is None else given.values
+
     def full_policy(self, policy: Floats) -> Floats:
         """From a policy on the arena. Wherever no choice matters, it is the reference."""
-        mdp, arena, given = self.problem.mdp, self.arena, self.problem.reference
+        mdp, arena, full = self.problem.mdp, self.arena, self.full_reference.copy()
         counts = np.tile(np.diff(mdp.first), mdp.steps)
-        full = (1 / counts).repeat(counts) if given is None else given.values.copy()
         deciding = np.zeros(len(counts), dtype=bool)
         deciding[arena.points] = self._deciding
         full[deciding.repeat(counts)] = 0
@@ -70,9 +78,9 @@ class Scene:
     @cached_property
     def _deciding(self) -> Mask:
         arena = self.arena
-        if not self.problem.reach:
+        if not self.settles:
             return np.ones(arena.size, dtype=bool)
-        return arena.owning((self.gains(arena) > 0) | (np.diff(arena.transitions.indptr) > 0))
+        return arena.owning((self.gains(arena) != 0) | (np.diff(arena.transitions.indptr) > 0))
 
     def visits(
         self, process: Process, policy: Floats, settings: Settings = UNLIMITED, guess: Floats | None = None

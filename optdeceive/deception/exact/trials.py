@@ -34,4 +34,4 @@ def roc(scene: Scene, policy: Floats) -> Floats:
             state = successor.astype(np.int64)
         return totals.round(7)
 
-    return roc_curve(episodes(policy), episodes(scene.full_policy(scene.reference(scene.arena))))
+    return roc_curve(episodes(policy), episodes(scene.full_reference))

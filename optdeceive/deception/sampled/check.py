@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optdeceive.core import limits
 from optdeceive.core.arrays import Floats
 from optdeceive.core.certificate import Reader
-from optdeceive.core.errors import CheckFailed
+from optdeceive.core.errors import CheckFailed, NoAnswer
 from optdeceive.core.problem import Candidate, Status, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.sampling import chance_interval, fresh_seed
 from optdeceive.core.settings import UNLIMITED
-from optdeceive.deception.sampled import online
+from optdeceive.deception.sampled import methods, online
 from optdeceive.deception.sampled.estimates import STUDENT, Estimate, Tally
-from optdeceive.deception.sampled.sampling import sample
+from optdeceive.deception.sampled.sampling import overspent, sample
 from optdeceive.deception.supervisor import error_floor
 from optdeceive.dynamics.paths import Paths, priced, require_true
 
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
     from optdeceive.deception.sampled.problem import Deceive
 
 APART = 4  # times the reach of two 95% intervals: eight standard errors, which allows for skew
+FOLLOWS = "every path follows the model"
+UNCHECKED = "that the paths and the ROC are typical draws is not checked"
 
 
 def _numbers(solution: Mapping[str, Any], name: str, shape: tuple[int | None, ...]) -> Floats:
@@ -51,12 +52,12 @@ def check(problem: "Deceive", candidate: Candidate) -> Verdict:
     require_true(model, Paths(*map(np.concatenate, zip(paths, usual, strict=True))), problem.precision)
     if tally.weight != (problem.weight or tally.weight) or tally.collapse:
         raise CheckFailed("the sample has another weight, or has collapsed")
-    found = tally.widened(model.min_cost) | (_of_episodes(costs, tally) if "online_samples" in reader else {})
+    found = _estimates(problem, tally, costs if "online" in reader else None)
     kl, notes = found["kl"], []
     found["detection_error_floor"] = Estimate(*map(error_floor, (kl.value, kl.high, kl.low)))
-    if problem.max_kl and not kl.value <= problem.max_kl * (1 + 1e-6) + 1e-12:
+    if overspent(problem, kl):
         raise CheckFailed(f"the KL is {kl.value:.7g}, which is above max_kl")
-    if problem.max_kl and kl.value < problem.max_kl * (1 - 1e-4):
+    if problem.max_kl and kl.value < problem.max_kl * 0.99:
         notes.append("The cheapest paths that were drawn need less than max_kl.")
     if tally.unseen(model.min_cost) > 0.1:
         _, low, high = tally.estimates()["value"]
@@ -64,6 +65,13 @@ def check(problem: "Deceive", candidate: Candidate) -> Verdict:
             "The intervals are wide, because paths too rare to be drawn could cost as little as min_cost."
             f" If there are no such paths, the value lies between {low:.5g} and {high:.5g}."
         )
+    if model.min_cost is None and not (tally.tilt.any() or tally.reference_forbidden.any()):
+        notes.append("Every rollout cost the same. If some rare path costs less, declare min_cost to allow for it.")
+    if (
+        problem.precision != "float64"
+        and model.rounding(problem.precision) * abs(tally.least_cost) > 0.01 * tally.weight
+    ):
+        notes.append("Rounding such large costs widens the intervals: use float64.")
     counts = {"weight": tally.weight, "samples": int(tally.samples), "effective_samples": tally.effective_samples}
     solution = {"paths": paths.states, "actions": paths.actions, "roc": _roc(candidate.solution)}
     return Verdict(
@@ -80,6 +88,11 @@ def check(problem: "Deceive", candidate: Candidate) -> Verdict:
 
 def _step_costs(problem: "Deceive", reader: Reader) -> Floats:
     return reader.floats("step_costs", problem.episodes * (problem.model.steps + 1)).reshape(problem.episodes, -1)
+
+
+def _estimates(problem: "Deceive", tally: Tally, online_costs: Floats | None) -> dict[str, Estimate]:
+    found = tally.widened(problem.model.min_cost, problem.model.rounding(problem.precision))
+    return found if online_costs is None else found | _of_episodes(online_costs, tally)
 
 
 def _of_episodes(step_costs: Floats, tally: Tally) -> dict[str, Estimate]:
@@ -102,26 +115,25 @@ def _roc(solution: Mapping[str, Any]) -> Floats:
 
 def retest(problem: "Deceive", result: Result) -> list[str]:
     """The same method again, on a fresh seed, and on the CPU."""
-    reader, settings = Reader(result.certificate), replace(UNLIMITED, seed=fresh_seed())
-    tally, rollouts = Tally.read(reader), problem.model.compile(problem.precision)
-    again = problem.replace(simulator=problem.model, weight=tally.weight)
-    claimed, fresh = (
-        tally.estimates(),
-        sample(again, rollouts, tally.resamplings > 0, int(tally.samples), settings).tally.estimates(),
+    reader, settings, method = Reader(result.certificate), replace(UNLIMITED, seed=fresh_seed()), result.method
+    tally, (each, asked), stepped = Tally.read(reader), methods.counts(problem, method), method == "online"
+    if method not in problem.methods or stepped != ("online" in reader) or tally.samples < asked:
+        raise CheckFailed("the sample does not fit the method, or has too few rollouts")
+    again, rollouts = (
+        problem.replace(simulator=problem.model, weight=tally.weight),
+        problem.model.compile(problem.precision),
     )
-    if "online_samples" in reader:
-        each = max(int(reader.indices("online_samples", 1, limits.ROLLOUTS // problem.episodes + 1)[0]), 1)
-        paths = online.episodes(rollouts, tally.weight, each, problem.episodes, settings)
-        claimed, fresh = (
-            claimed | _of_episodes(_step_costs(problem, reader), tally),
-            fresh | _of_episodes(paths.costs, tally),
-        )
-    for name in claimed.keys() & fresh.keys():
-        given, found = claimed[name], fresh[name]
-        reach = math.hypot(*(max(part.high - part.value, part.value - part.low) for part in (given, found)))
-        if not abs(given.value - found.value) <= APART * reach + 1e-6 * max(1, abs(found.value)):
-            raise CheckFailed(f"{name} is given as {given.value:.5g}, but fresh rollouts give {found.value:.5g}")
-    return [
-        "every path follows the model, and the estimates agree with fresh rollouts",
-        "that the paths and the ROC are typical draws is not checked",
-    ]
+    try:
+        redrawn = sample(again, rollouts, method == "smc", int(tally.samples), settings)[1]
+        costs = online.episodes(rollouts, tally.weight, each, problem.episodes, settings).costs if stepped else None
+    except NoAnswer as outcome:  # that is no evidence against the result
+        return [FOLLOWS, f"the estimates are not checked, since a fresh seed gave none: {outcome}", UNCHECKED]
+    fresh, most = _estimates(problem, redrawn, costs), 3 * (redrawn.samples / tally.samples) ** 0.5
+    for name, given in _estimates(problem, tally, _step_costs(problem, reader) if stepped else None).items():
+        if found := fresh.get(name):
+            own, other = (max(part.high - part.value, part.value - part.low) for part in (given, found))
+            if name in ("value", "kl"):  # a wide interval must not excuse any claim
+                own = min(own, most * other + 0.05 * (tally.weight if name == "value" else 1))
+            if not abs(given.value - found.value) <= APART * math.hypot(own, other) + 1e-6 * max(1, abs(found.value)):
+                raise CheckFailed(f"{name} is given as {given.value:.5g}, but fresh rollouts give {found.value:.5g}")
+    return [FOLLOWS, "the estimates agree with fresh rollouts", UNCHECKED]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from optdeceive.core.arrays import Floats
 from optdeceive.core.certificate import Reader
 from optdeceive.core.compiled import Array
 from optdeceive.core.errors import CheckFailed
-from optdeceive.deception.sampled.population import DEFENCE, ISLANDS, Flight, Population, relative
+from optdeceive.deception.sampled.population import ISLANDS, Flight, Population
+from optdeceive.deception.sampled.weights import DEFENCE, relative
 
 STUDENT = 2.00958  # 97.5% of the t distribution with ISLANDS − 1 degrees of freedom
 TAIL = 100
+FAINT = 1e-13  # a mean square of tilts whose higher powers do not count
+LARGEST_COST = 1e100  # above it, a path counts as forbidden
 ENOUGH = 100  # effective samples
 
 
@@ -65,13 +68,17 @@ def divergence(population: Population, weight: float) -> tuple[float, float, flo
     def totals(flight: Flight) -> Floats:
         weights, units, tilt = population.weights(flight, weight)
         usual = np.full(len(units), weights.shape[1]) if flight.log_shares is None else np.exp(flight.log_shares).sum(1)
-        return np.array([units, weights.sum(axis=1), _dots(weights, tilt), _dots(weights, weights), usual])
+        moments = _dots(weights, tilt), _dots(tilt, tilt)
+        return np.array([units, weights.sum(axis=1), *moments, _dots(weights, weights), usual])
 
-    units, mass, tilt, squares, usual = np.hstack(population.by_flight(totals))
+    units, mass, tilt, tilt_squares, squares, usual = np.hstack(population.by_flight(totals))
     scales, peak = relative(units)
     total = float(scales @ mass)
-    log_mean = math.log(total / usual.sum()) + float(peak[0])
-    return float(scales @ tilt) / total - log_mean, log_mean, total**2 / float(scales**2 @ squares)
+    mean, log_mean = float(scales @ tilt) / total, math.log(total / usual.sum()) + float(peak[0])
+    kl = mean - log_mean
+    if not population.plan.stops and (second := float(tilt_squares.sum()) / len(population)) < FAINT:
+        kl = (second - mean**2) / 2  # the difference above would be all rounding
+    return kl, mean - kl, total**2 / float(scales**2 @ squares)
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,7 @@ class Tally:
         def totals(flight: Flight) -> Floats:
             weights, units, tilt = population.weights(flight, weight)
             weights *= np.exp(units - log_mean)[:, None]
-            free, accused, forbidden = flight.costs == 0, tilt > log_mean, flight.costs == np.inf
+            free, accused, forbidden = flight.costs == 0, tilt > log_mean, flight.costs > np.float64(LARGEST_COST)
             costs = np.where(forbidden, 0, flight.costs) if forbidden.any() else flight.costs
             spread = np.square(tilt - (kl + log_mean))
             heaviest.append(_heaviest(families := flight.families(weights)))
@@ -123,7 +130,7 @@ class Tally:
         sums = np.hstack(population.by_flight(totals))
         logs = np.log(np.sort(_heaviest(np.concatenate(heaviest))))
         facts = weight, population.least, log_mean, len(population), len(population.plan.stops)
-        return cls(*facts, float(logs.mean() - logs[0]), *sums)
+        return cls(*facts, float(np.mean(logs - logs[0])), *sums)
 
     @property
     def certificate(self) -> dict[str, Floats]:
@@ -131,16 +138,28 @@ class Tally:
 
     @classmethod
     def read(cls, reader: Reader) -> Self:
-        facts = [float(reader.floats(part.name, 1)[0]) for part in fields(cls)[:6]]
-        tally = cls(*facts, *(reader.floats(part.name, ISLANDS) for part in fields(cls)[6:]))  # type: ignore[arg-type]
-        counts = [getattr(tally, part.name) for part in fields(cls)[6:] if part.name not in ("tilt", "reference_cost")]
-        positive = tally.weight, tally.mass.sum(), tally.squares.sum(), tally.reference_mass.sum()
-        if min(positive) <= 0 or np.min(counts) < 0 or not ISLANDS <= tally.samples <= limits.ROLLOUTS:
+        read: dict[str, Any] = {
+            part.name: float(reader.floats(part.name, 1)[0])
+            if part.type is float
+            else reader.floats(part.name, ISLANDS)
+            for part in fields(cls)
+        }
+        tally, signed = cls(**read), ("least_cost", "log_mean", "tilt", "reference_cost")
+        if not (
+            all(np.min(value) >= 0 for name, value in read.items() if name not in signed)
+            and min(tally.weight, tally.squares.sum()) > 0
+            and ISLANDS <= tally.samples <= limits.ROLLOUTS
+            and 0.5 < tally.reference_mass.sum() / tally.samples < 2
+            and math.isclose(tally.mass.sum(), tally.reference_mass.sum(), rel_tol=1e-6)
+            and tally.effective_samples <= tally.samples * (1 + 1e-9)
+        ):
             raise CheckFailed("the certificate does not hold the totals of a sample")
         return tally
 
     @cached_property
     def _log_influences(self) -> Floats:
+        if np.abs(self.tilt).max() < FAINT**0.5 * self.mass.max() and np.ptp(self.mass) < 1e-6 * self.mass.max():
+            return _ratio(self.tilt, self.mass)[1]  # the weights differ too little to show it
         return self.mass / self.mass.mean() - self.reference_mass / self.reference_mass.mean()
 
     @property
@@ -175,10 +194,6 @@ class Tally:
             "detection_error": Estimate.of(missed + accused, misses + accusations, 0, 1),
             "reference_zero_cost_probability": Estimate.of_chance(self.reference_free, usual, plain),
         }
-        if self.resamplings:  # slightly dearer paths may all have died out
-            lost, cost, free = 1 / self.effective_samples, found["expected_cost"], found["zero_cost_probability"]
-            found["expected_cost"] = cost._replace(high=cost.high + lost * weight * math.log(self.samples))
-            found["zero_cost_probability"] = free._replace(low=free.low * (1 - lost))
         if not self.reference_forbidden.any():
             found["reference_cost"] = Estimate.of(*_ratio(self.reference_cost, usual))
         return found
@@ -196,23 +211,33 @@ class Tally:
         """log(1 + U / Z), where U is the most that paths with a chance below 3/N add to Z."""
         if min_cost is None:
             return 0.0
-        bound = math.log(3 / self.plain_samples) + max(self.least_cost - min_cost, 0) / self.weight
+        bound = math.log(3 / self.plain_samples) + (self.least_cost - min_cost) / self.weight
         return float(np.logaddexp(0, bound - self.log_mean))
 
-    def widened(self, min_cost: float | None) -> dict[str, Estimate]:
-        """Unseen paths may take a share of the deceptive policy, at any cost down to `min_cost`."""
-        found, growth = self.estimates(), self.unseen(min_cost)
-        if min_cost is None:
-            return found
-        share, saving = -math.expm1(-growth), found["expected_cost"].value - min_cost
+    def widened(self, min_cost: float | None, rounding: float) -> dict[str, Estimate]:
+        """Allowing for the paths that were not drawn, and for this relative rounding of the costs."""
+        found, weight = self.estimates(), self.weight
+        cost, floor = found["expected_cost"].value, -math.inf if min_cost is None else min_cost
+        # Unseen cheap paths may take a share of the deceptive policy, at any cost down to min_cost.
+        share = -math.expm1(-(growth := self.unseen(min_cost)))
+        saving, blur = share and share * (cost - floor), rounding * (abs(cost) + self.cost_deviation)
+        free_share = 0.0 if self.free.any() else -math.expm1(-self.unseen(0.0))
+        # Dear ones may be too rare for the reference, or have died out in resampling.
+        rare = 3 / self.plain_samples
+        lost = rare + (self.resamplings > 0) / self.effective_samples
         shifts = {
-            "value": (min_cost, -self.weight * growth, 0.0, math.inf),
-            "expected_cost": (min_cost, -share * saving, 0.0, math.inf),
-            "kl": (0, -growth, share * saving / self.weight, math.inf),
-            "zero_cost_probability": (0, -share, share * (min_cost <= 0), 1),
-            "detection_error": (0, -share, share, 1),
+            "value": (floor, weight * growth + blur, weight * rare + blur, math.inf),
+            "expected_cost": (floor, saving + blur, weight * lost * math.log(self.samples) + blur, math.inf),
+            "kl": (0, growth + blur / weight, (saving + blur) / weight + rare, math.inf),
+            "zero_cost_probability": (
+                0,
+                share + lost * found["zero_cost_probability"].low,
+                max(share, free_share) * (floor <= 0),
+                1,
+            ),
+            "detection_error": (0, share + rare, share, 1),
         }
         for name, (lowest, down, up, highest) in shifts.items():
             value, low, high = found[name]
-            found[name] = Estimate(value, float(min(max(low + down, lowest), value)), float(min(high + up, highest)))
+            found[name] = Estimate(value, float(min(max(low - down, lowest), value)), float(min(high + up, highest)))
         return found

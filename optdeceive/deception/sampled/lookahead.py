@@ -13,7 +13,8 @@ from optdeceive.core.arrays import Floats
 from optdeceive.core.threads import limited_to
 
 MOST_COMPONENTS = 24  # the fit has half their square in terms
-MOST_STEPS = 1_000
+PUSH, TRUSTED = 3, 5  # standard deviations
+MOST_RECORDED = 3_000  # steps × components
 
 
 class Step(NamedTuple):
@@ -49,6 +50,17 @@ def guesses(record: Sequence[Step], weight: float) -> list[Guess]:
     return found[:0:-1]
 
 
+def pushing(record: Sequence[Step], at: int, away: Floats) -> list[Guess]:
+    """Guesses that drive the rollouts far out by step `at`, opposite to a place."""
+    step = record[at]
+    with limited_to(1), np.errstate(all="ignore"):
+        centre, whiten = _whitening(step.before[:, step.focus > 0], step.focus[step.focus > 0] / step.focus.sum())
+        direction = whiten @ (away - centre)
+        toll = np.nan_to_num(PUSH * direction @ whiten @ (step.before - centre[:, None]) / np.linalg.norm(direction))
+    free = np.zeros(len(toll))
+    return guesses([part._replace(costs=toll if t == at else free) for t, part in enumerate(record)], 1.0)
+
+
 def _backed_up(step: Step, later: Guess, weight: float) -> Guess:
     nothing = Guess(later.centre, later.roots[:0], 0 * later.slope)
     before, after, costs, focus = (part[..., step.focus > 0] for part in step)
@@ -70,6 +82,7 @@ def _backed_up(step: Step, later: Guess, weight: float) -> Guess:
     *curvature, slope = np.linalg.lstsq(softened, np.column_stack([curvature, later.slope]), rcond=1e-15)[0].T
     values, vectors = np.linalg.eigh(own_curvature + moves.T @ curvature @ moves)
     slope = own_slope + moves.T @ (np.dot(curvature, mean) + slope)
+    values = np.maximum(values, (np.abs(slope @ vectors) - PUSH) / TRUSTED)  # so that its least is not far off
     kept = values > 1e-3
     return Guess(centre, (vectors[:, kept] * np.sqrt(values[kept])).T @ whiten, slope @ whiten)
 

@@ -8,9 +8,10 @@ import numpy as np
 from optdeceive.core import limits
 from optdeceive.core.problem import Candidate
 from optdeceive.core.settings import Settings
+from optdeceive.core.text import counted
 from optdeceive.deception.sampled import online
-from optdeceive.deception.sampled.population import tilted
 from optdeceive.deception.sampled.sampling import sample
+from optdeceive.deception.sampled.weights import tilted
 from optdeceive.deception.supervisor import TRIALS, roc_curve
 from optdeceive.dynamics.rollouts import Stream
 
@@ -20,18 +21,22 @@ if TYPE_CHECKING:
 SAMPLES = 100_000
 
 
+def counts(problem: "Deceive", method: str) -> tuple[int, int]:
+    """The rollouts asked for: for each action or in all, and from the start."""
+    each = problem.samples or (online.SAMPLES if method == "online" else SAMPLES)
+    return each, each * (problem.episodes if method == "online" else 1)
+
+
 def run(problem: "Deceive", method: str, settings: Settings) -> Candidate:
     settings = replace(settings, seed=(seed := int(settings.seed or 0)))
     settings.report("compiling the simulator")
     rollouts, count, steps = problem.rollouts(), problem.episodes, problem.model.steps
-    each = problem.samples or (online.SAMPLES if method == "online" else SAMPLES)
-    asked = each * (count if method == "online" else 1)
+    each, asked = counts(problem, method)
     limits.require_within(asked, limits.ROLLOUTS, "rollouts for each step", "Use fewer samples or episodes.")
-    found = sample(problem, rollouts, method == "smc", asked, settings)
-    population, tally, more = found.population, found.tally, {}
+    (population, tally), more = sample(problem, rollouts, method == "smc", asked, settings), {}
     if method == "online":
         paths = online.episodes(rollouts, tally.weight, each, count, settings)
-        trials, more = paths.costs.sum(axis=1), {"online_samples": np.array([each])}
+        trials, more = paths.costs.sum(axis=1), {"online": np.ones(1)}
     else:
         drawn = population.draw(tally.weight, tally.mass, max(count, TRIALS))
         paths, trials = population.paths(drawn[:count], settings), population.costs_of(drawn)
@@ -39,8 +44,11 @@ def run(problem: "Deceive", method: str, settings: Settings) -> Candidate:
     honest = rollouts.costs_ahead(0, problem.model.start[None], max(count, TRIALS), stream)[0]
     roc = roc_curve(*(tilted(costs, tally.weight, tally.least_cost) - tally.log_mean for costs in (trials, honest)))
     notes = [f"It ran in NumPy, uncompiled, because {rollouts.reason}."] * bool(rollouts.reason)
-    if len(population) >= 2 * asked:
+    if len(population) >= 2 * asked + 100:
         notes.append(f"{asked:,} rollouts were too few, so {len(population):,} were drawn.")
+    if population.plan.lookaheads:
+        routes = counted(len(population.plan.lookaheads), "route")
+        notes.append(f"Resampling followed {routes} that scouts found, and assumes that no other matters.")
     return Candidate(
         {"paths": paths.states, "actions": paths.actions}
         | {"reference_paths": usual.states, "reference_actions": usual.actions, "roc": roc},

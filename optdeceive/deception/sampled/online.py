@@ -4,6 +4,7 @@ Averaging the actions instead, as MPPI does, would narrow their spread, and a su
 """
 
 import random
+import warnings
 from numbers import Integral
 from typing import Annotated, Any
 
@@ -15,17 +16,25 @@ from optdeceive.core.errors import InputError, NoAnswer, quoted
 from optdeceive.core.settings import Settings
 from optdeceive.core.spec import Count
 from optdeceive.deception.sampled.keys import Samples, Simulated
-from optdeceive.deception.sampled.population import tilted
+from optdeceive.deception.sampled.weights import tilted
 from optdeceive.deception.tradeoff import Positive
 from optdeceive.dynamics.paths import Paths
 from optdeceive.dynamics.rollouts import Rollouts, Stream
 
 SAMPLES = 10_000
 HELD = 2**21  # costs at once
+COLLAPSED = "one rollout outweighs all the others, so the action may be far from optimal: use more samples"
 
 
 def _choose(
-    rollouts: Rollouts, t: int, states: Floats, weight: float, samples: int, stream: Stream, spots: Floats
+    rollouts: Rollouts,
+    t: int,
+    states: Floats,
+    weight: float,
+    samples: int,
+    stream: Stream,
+    spots: Floats,
+    warn: bool = False,
 ) -> Ints:
     """For each state, the id of one of its rollouts, drawn with a chance ∝ exp(−cost / λ)."""
     chosen, together = [], max(HELD // samples, 1)
@@ -35,6 +44,8 @@ def _choose(
             cause = f"At step {t}, all {samples:,} rollouts from the state are forbidden by an infinite cost."
             raise NoAnswer("failed", f"{cause} Try more samples, or softer costs.")
         below = np.cumsum(np.exp(tilted(costs, weight, least)), axis=1)
+        if warn and samples >= 100 and (below[:, -1] < 2).any():
+            warnings.warn(COLLAPSED, stacklevel=3)
         chosen.append((below <= spots[first : first + together, None] * below[:, -1:]).sum(axis=1))
     return np.concatenate(chosen) + samples * np.arange(len(states))
 
@@ -72,6 +83,6 @@ class Controller(Simulated):
             raise InputError(f"there is no step {quoted(t)}", f"Give one from 0 to {self.model.steps - 1}.")
         source, rollouts, state = self._random or random.SystemRandom(), self.rollouts(), self.model.state(x, "x")[None]
         stream = Stream(source.getrandbits(64), source.getrandbits(64))
-        chosen = _choose(rollouts, t, state, self.weight, self.samples, stream, np.array([source.random()]))
+        chosen = _choose(rollouts, t, state, self.weight, self.samples, stream, np.array([source.random()]), warn=True)
         rows = rollouts.advance(rollouts.at(state), None, chosen, t, t + 1, stream)[0]
         return rollouts.host(rows)[rollouts.size + 1 :, 0].astype(int if self.model.signature.numbered else float)

@@ -16,12 +16,12 @@ from optdeceive.core.compiled import Array
 from optdeceive.core.settings import Settings
 from optdeceive.core.threads import in_threads
 from optdeceive.deception.sampled.lookahead import Guess, Step
+from optdeceive.deception.sampled.weights import chances_of, draw_parents, relative, targets_of, tilted
 from optdeceive.dynamics.paths import Paths
 from optdeceive.dynamics.rollouts import Rollouts, Stream
 
 Outcome = TypeVar("Outcome")
 ISLANDS = 50
-DEFENCE = 0.2  # the share that is resampled as each plainer method would, in case the costs so far or ahead mislead
 KEPT_ANCESTORS = 2**25  # beyond this, running an island again is better than holding its family tree
 
 
@@ -41,50 +41,9 @@ class Flight(NamedTuple):
         return sums(weights.ravel(), self.founders, weights.size).reshape(weights.shape)
 
 
-def relative(logs: Floats) -> tuple[Floats, Floats]:
-    """exp(logs) over each row's largest, and that row's logarithm. A row of −inf gives zeros."""
-    peak = np.maximum(logs.max(axis=-1, keepdims=True), -1e300)
-    return np.exp(logs - peak), peak
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def tilted(costs: Floats, weight: float, least: Floats | float) -> Floats:
-    """−(cost − least) / λ, in double precision."""
-    logs = np.subtract(np.minimum(least, 1e300), costs, dtype=float)
-    logs /= weight
-    return logs
-
-
-def _targets(costs: Floats, log_shares: Floats | None, weight: float, ahead: Floats | None) -> list[Floats]:
-    """Weights that average 1 in each island: under the reference, after the costs so far, and with those ahead."""
-    logs = tilted(costs, weight, costs.min(axis=1, keepdims=True).astype(float))
-    logs = logs if log_shares is None else logs + log_shares
-    found = [np.ones(costs.shape) if log_shares is None else relative(log_shares)[0], relative(logs)[0]]
-    found += [] if ahead is None else [relative(logs - ahead.reshape(costs.shape))[0]]
-    for weights in found:
-        weights *= weights.shape[1] / np.maximum(weights.sum(axis=1, keepdims=True), 1)
-    return found
-
-
-def _chances(targets: list[Floats]) -> Floats:
-    """Each rollout's expected number of children."""
-    *defences, best = targets
-    chances = DEFENCE * sum(defences) + (1 - DEFENCE * len(defences)) * best
-    return chances / chances.mean(axis=1, keepdims=True)  # it differs from 1 only where all paths are forbidden
-
-
-def _parents(chances: Floats, offsets: Floats) -> Ints:
-    """Systematic resampling within each island."""
-    below, size = np.cumsum(chances, axis=1), chances.shape[1]
-    below /= below[:, -1:] / size
-    ends = np.minimum((below + offsets[:, None]).astype(np.int64), size) + size * np.arange(len(chances))[:, None]
-    ends[:, -1] = size * np.arange(1, len(chances) + 1)
-    return np.cumsum(np.bincount(ends.ravel(), minlength=chances.size + 1)[:-1])
-
-
 @dataclass(frozen=True)
 class Plan:
-    """Resample after these numbers of steps, as if the weight were `guide`, and with any guesses at the cost to go."""
+    """Resample after these numbers of steps, as if the weight were `guide`. Each lookahead guesses the cost to go."""
 
     rollouts: Rollouts
     stream: Stream
@@ -92,7 +51,7 @@ class Plan:
     size: int
     guide: float
     stops: Sequence[int]
-    guesses: Sequence[Guess] = ()
+    lookaheads: Sequence[Sequence[Guess]] = ()
 
     def fly(self, ids: range, settings: Settings, adapting: bool = False, record: list[Step] | None = None) -> Flight:
         """The islands of these ids. If `adapting`, a stop is used only where the weights have grown uneven."""
@@ -107,11 +66,12 @@ class Plan:
             costs, parents = totals.reshape(-1, self.size), None
             if stop > steps:
                 break
-            ahead = self.guesses[stop].at(rollouts.host(rows[: rollouts.size])) if self.guesses else None
-            chances, focus = _chances(targets := _targets(costs, log_shares, self.guide, ahead)), targets[-1][0]
+            aheads = [guesses[stop].at(rollouts.host(rows[: rollouts.size])) for guesses in self.lookaheads]
+            targets = targets_of(costs, log_shares, self.guide, aheads)
+            chances, focus = chances_of(targets), targets[-1][0]
             if not adapting or (stop < steps and np.mean(chances**2) > 2):
                 offsets = self._offsets[first, ids.start // self.size : ids.stop // self.size]
-                parents, used = _parents(chances, offsets), [*used, stop]
+                parents, used = draw_parents(chances, offsets), [*used, stop]
                 lineage.append(parents.astype(np.int32))
                 founders = lineage[-1] if founders is None else founders.take(parents)
                 before = 0 if log_shares is None else log_shares.take(parents)

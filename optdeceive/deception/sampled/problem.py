@@ -23,6 +23,8 @@ from optdeceive.dynamics.unicycle import Unicycle
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+NO_PROGRAM = "deceive has no program: its answer is sampled", "Solve it without a solver."
+
 
 class Deceive(Problem, Simulated):
     """The paths of a simulator that cost least for their divergence from its reference policy."""
@@ -54,12 +56,12 @@ class Deceive(Problem, Simulated):
     def content(self) -> Iterator[Any]:
         given = self.simulator
         built_in = [given.goal, given.steps, given.variance, given.hazards] if isinstance(given, Unicycle) else None
-        yield orjson.dumps(built_in) if built_in else self.model.fingerprint
+        yield orjson.dumps(built_in) if built_in else self.model.survey.fingerprint
         yield orjson.dumps([self.weight, self.max_kl, self.samples, self.episodes, self.precision])
 
     def run(self, method: str, settings: Settings) -> Candidate:
         if settings.solver:
-            self.program()
+            raise InputError(*NO_PROGRAM)
         return methods.run(self, method, settings)
 
     def check(self, candidate: Candidate) -> Verdict:
@@ -69,7 +71,7 @@ class Deceive(Problem, Simulated):
         return check.retest(self, result)
 
     def program(self, method: str | None = None, **parameters: Any) -> NoReturn:
-        raise InputError("deceive has no program: its answer is sampled", "Solve it without a solver.")
+        raise InputError(*NO_PROGRAM)
 
     def tables(self, result: Result) -> dict[str, Columns]:
         return report.tables(self, result) if result.solution else {}
@@ -80,7 +82,7 @@ class Deceive(Problem, Simulated):
     def draw(self, result: Result, figure: "Figure") -> None:
         from optdeceive.deception.sampled.plot import draw
 
-        draw(self.model, result, figure)
+        draw(self.model, self.precision, result, figure)
 
     def sample(self, result: Result, steps: int | None, seed: int | None) -> Schedule:
         """A new episode, from a solve of its own: the result's paths are known to anyone who has its seed."""

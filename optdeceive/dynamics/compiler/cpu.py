@@ -25,6 +25,7 @@ from optdeceive.io.files import write_atomically
 
 SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_uint64] * 6)  # calls release the interpreter
 REGISTERS = 4  # for each value: independent ones hide the latency of long formulas
+LONG_STEP = 1_500  # operations; so many hide it themselves, and wide values would be slow to compile
 _llvm = Lock()
 
 
@@ -51,7 +52,9 @@ def _compile(stage: Stage, dtype: np.dtype[Any]) -> bytes:
 
     machine, features = _machine(), _host()[1].split(",")
     width = 64 if "+avx512f" in features else 32 if "+avx" in features else 16
-    module = binding.parse_assembly(Emitter(dtype, REGISTERS * width // dtype.itemsize).kernel(lower(stage, dtype)))
+    lowered = lower(stage, dtype)
+    registers = REGISTERS if len(lowered.step.instructions) < LONG_STEP else 1
+    module = binding.parse_assembly(Emitter(dtype, registers * width // dtype.itemsize).kernel(lowered))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     tuning = binding.create_pipeline_tuning_options(speed_level=1)

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 REAL, TRUTH, BITS, WIDE = "real", "truth", "bits", "wide"  # the last two are unsigned: a real's width, and 64 bits
 MOST_OPERATIONS = 10_000  # of one step; compiling more would take longer than most solves
 
 
-class Untraceable(Exception):
-    """The model does something that the compiler cannot follow."""
+class Untraceable(BaseException):
+    """The model does something that the compiler cannot follow. Its own `except Exception` must not hide that."""
 
 
 def require_few(operations: int) -> None:
@@ -74,7 +76,7 @@ def apply(op: str, *arguments: Any) -> Node:
 
 
 def is_truth(value: Any) -> bool:
-    return value.kind == TRUTH if isinstance(value, Node) else isinstance(value, bool)
+    return value.kind == TRUTH if isinstance(value, Node) else isinstance(value, bool | np.bool_)
 
 
 def where(condition: Any, yes: Any, no: Any) -> Node:

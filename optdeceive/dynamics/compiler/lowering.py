@@ -42,6 +42,8 @@ def lower(stage: Stage, dtype: np.dtype[Any]) -> Lowered:
     functions, indices = Elementary(dtype), []
 
     def expand(instruction: Instruction, arguments: list[Node]) -> Node:
+        if instruction.op == "masked":
+            return arguments[0]
         if instruction.op == "lookup":
             indices.append(index := arguments[0])
             arguments = [where(index >= 0, index, 0)]

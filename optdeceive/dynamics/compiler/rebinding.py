@@ -4,64 +4,76 @@ NumPy offers no hook for `table[index]`, `np.asarray(x)` or `out[:, 0] = value` 
 for arrays, and for NumPy itself, are bound to stand-ins. The user's own objects are not touched.
 """
 
-from contextlib import suppress
+from collections.abc import Callable
 from copy import copy
 from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from optdeceive.dynamics.compiler.traced import FUNCTIONS, Traced, wrapped
+from optdeceive.dynamics.compiler.functions import FUNCTIONS
+from optdeceive.dynamics.compiler.traced import wrapped
+from optdeceive.dynamics.own_code import cells_of, globals_of, is_own
 
 
-class _NumPy:
+class _Columns:
+    def __getitem__(self, parts: Any) -> Any:
+        return np.column_stack(parts)
+
+
+class _Module:
+    def __init__(self, module: ModuleType, stand_in: Callable[[Any], Any]) -> None:
+        self._module, self._stand_in = module, stand_in
+
     def __getattr__(self, name: str) -> Any:
-        found = getattr(np, name)
-        if name in ("array", "asarray", "take"):
-            return FUNCTIONS[name]
-        if name in ("zeros", "ones", "empty", "full"):
-            return lambda *given, **named: wrapped(found(*given, **named))
-        return found
+        return self._stand_in(getattr(self._module, name))
 
 
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(part) for part in code.co_consts if isinstance(part, CodeType)))
+def _traced(make: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *given, **named: wrapped(make(*given, **named))
 
 
-def rebound(value: Any, home: str, seen: dict[int, Any]) -> Any:
-    """Only functions of the module `home` are entered: the rest are libraries'."""
-    inner = partial(rebound, home=home, seen=seen)
-    if id(value) in seen:
-        return seen[id(value)]
-    if value is np:
-        return _NumPy()
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return Traced(value.copy())
-    if isinstance(value, partial):
-        return partial(inner(value.func), *map(inner, value.args), **{k: inner(v) for k, v in value.keywords.items()})
-    if isinstance(value, MethodType):
-        return MethodType(inner(value.__func__), inner(value.__self__))
-    if getattr(value, "__module__", None) != home or isinstance(value, type) or not hasattr(value, "__dict__"):
-        return value
-    if not isinstance(value, FunctionType):
-        twin = copy(value)
-        seen[id(value)] = seen[id(twin)] = twin
-        methods = {name: getattr(twin, name) for name, part in vars(type(value)).items() if type(part) is FunctionType}
-        vars(twin).update({name: inner(part) for name, part in (methods | vars(value)).items()})
-        return twin
-    scope, cells = dict(value.__globals__), tuple(CellType() for _ in value.__closure__ or ())
-    seen[id(value)] = twin = FunctionType(value.__code__, scope, closure=cells)
-    scope |= {name: inner(scope[name]) for name in _names(value.__code__) & scope.keys()}
-    twin.__defaults__, twin.__kwdefaults__ = tuple(map(inner, value.__defaults__ or ())), value.__kwdefaults__
-    for cell, own in zip(cells, value.__closure__ or (), strict=True):
-        with suppress(ValueError):  # a cell that is still empty
-            cell.cell_contents = inner(own.cell_contents)
-    return twin
+STAND_INS: dict[int, Any] = {id(getattr(np, name)): FUNCTIONS[name] for name in ("array", "asarray", "take")}
+STAND_INS |= {id(make): _traced(make) for make in (np.zeros, np.ones, np.empty, np.full)} | {id(np.c_): _Columns()}
 
 
 def with_traced_arrays(function: Any) -> Any:
-    own = function
-    while isinstance(own, partial):
-        own = own.func
-    return rebound(function, getattr(own, "__module__", ""), {})
+    twins = dict(STAND_INS)
+
+    def inner(value: Any) -> Any:
+        if id(value) in twins:
+            return twins[id(value)]
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            return wrapped(value)
+        if type(value) in (list, tuple):
+            return type(value)(map(inner, value))
+        if type(value) is dict:
+            return {key: inner(part) for key, part in value.items()}
+        if isinstance(value, partial):
+            return partial(inner(value.func), *inner(value.args), **inner(value.keywords))
+        if isinstance(value, MethodType):
+            return MethodType(inner(value.__func__), inner(value.__self__))
+        if isinstance(value, ModuleType):
+            return _Module(value, inner) if value is np or is_own(value) else value
+        if not is_own(value) or isinstance(value, type) or not hasattr(value, "__dict__"):
+            return value
+        return of_function(value) if isinstance(value, FunctionType) else of_object(value)
+
+    def of_object(value: Any) -> Any:
+        twin = copy(value)
+        twins[id(value)] = twins[id(twin)] = twin
+        methods = {name: getattr(twin, name) for name, part in vars(type(value)).items() if type(part) is FunctionType}
+        vars(twin).update(inner(methods | vars(value)))
+        return twin
+
+    def of_function(value: FunctionType) -> FunctionType:
+        scope, cells = dict(value.__globals__), tuple(CellType() for _ in value.__closure__ or ())
+        twins[id(value)] = twin = FunctionType(value.__code__, scope, closure=cells)
+        scope |= inner(globals_of(value))
+        twin.__defaults__, twin.__kwdefaults__ = inner(value.__defaults__), inner(value.__kwdefaults__)
+        for position, content in cells_of(value).items():
+            cells[position].cell_contents = inner(content)
+        return twin
+
+    return inner(function)

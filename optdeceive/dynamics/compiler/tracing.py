@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optdeceive.core.arrays import Floats
-from optdeceive.dynamics.compiler.graph import REAL, Node, Untraceable, node, record, require_few
+from optdeceive.dynamics.compiler.graph import MOST_OPERATIONS, REAL, Node, Untraceable, node, record, require_few
 from optdeceive.dynamics.compiler.lowering import Stage
 from optdeceive.dynamics.compiler.rebinding import with_traced_arrays
 from optdeceive.dynamics.compiler.traced import Traced, as_array, wrapped
-from optdeceive.dynamics.simulator import Simulator, own_line
+from optdeceive.dynamics.own_code import own_line
+from optdeceive.dynamics.simulator import Simulator
 
 MOST_FORMS = 16
 MOST_ENTRIES = 2**24  # float32 counts no further
@@ -53,7 +54,7 @@ class _Tracer:
         try:
             given = then(self.functions[name]()(*(at.copy() if np.ndim(at) else at for at in arguments)))
             return as_array(given).reshape(1, width)
-        except Exception as error:  # the same call works on plain arrays, so this is the trace's doing
+        except (Untraceable, Exception) as error:  # the same call works on plain arrays, so this is the trace's doing
             cause = error if isinstance(error, Untraceable) else error.__cause__
             reason = str(cause) if isinstance(cause, Untraceable) else f"tracing it raised {error!r:.200}"
             raise Untraceable(f"in `{name}`{own_line(error)}, {reason}") from error
@@ -66,17 +67,22 @@ class _Tracer:
             parts, draws = [x, self.call("final_cost", 1, x)], 0
         else:
             u = self.call("reference", actions, t, x, then=lambda found: found.action(_inputs("noise", draws)))
-            u = Traced(u.items.astype(object))
             parts = [self.call("step", states, t, x, u), self.call("cost", 1, t, x, u), u]
         tape = record([node(item) for part in parts for item in part.items.flat], parameters)
         require_few(len(tape.instructions))
+        if {"masked", "lookup"} <= {instruction.op for instruction in tape.instructions}:
+            raise Untraceable("it uses both a mask and a table, whose indices the mask may keep in range")
         return Stage(tape, states, draws, law.normal), [self.number(value) for value in parameters]
 
     def number(self, parameter: Any) -> float:
         """A table stands for its offset among all the tables."""
         if not isinstance(parameter, np.ndarray):
             return parameter
-        if (key := (parameter.ctypes.data, parameter.shape, parameter.strides)) not in self.tables:
+        copied = parameter.size <= MOST_OPERATIONS  # a large one is the user's own array
+        key = (
+            parameter.astype(float).tobytes() if copied else (parameter.ctypes.data, parameter.shape, parameter.strides)
+        )
+        if key not in self.tables:
             self.tables[key], self.entries = (self.entries, parameter), self.entries + parameter.size
         if self.entries > MOST_ENTRIES:
             raise Untraceable(f"its tables have more than {MOST_ENTRIES:,} entries")
