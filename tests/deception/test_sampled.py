@@ -163,6 +163,14 @@ def test_a_linear_cost_far_from_the_reference(seed):
     assert errors_away(result, "value", -12.825) < 4
 
 
+@pytest.mark.parametrize("penalty", [30, np.inf])
+def test_smc_finds_a_distant_goal_that_no_cost_points_to(penalty):
+    result = od.solve(
+        od.Deceive(walk(20, cost=None, final_cost=lambda x: np.where(x[:, 0] > 25, 0, penalty)), weight=1)
+    )
+    assert errors_away(result, "value", -stats.norm.logsf(25 / 20**0.5)) < 4
+
+
 def test_rare_dear_paths_are_allowed_for():
     problem = od.Deceive(walk(1, cost=None, final_cost=lambda x: 1000 * (x[:, 0] > 4.4)), weight=1000)
     exact = -1000 * np.log1p(stats.norm.sf(4.4) * np.expm1(-1))

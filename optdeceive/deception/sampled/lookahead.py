@@ -13,7 +13,7 @@ from optdeceive.core.arrays import Floats
 from optdeceive.core.threads import limited_to
 
 MOST_COMPONENTS = 24  # the fit has half their square in terms
-PUSH, TRUSTED = 3, 5  # standard deviations
+PUSH, BLIND_PUSH, TRUSTED = 3, 6, 5  # standard deviations
 MOST_RECORDED = 3_000  # steps × components
 
 
@@ -51,12 +51,18 @@ def guesses(record: Sequence[Step], weight: float) -> list[Guess]:
 
 
 def pushing(record: Sequence[Step], at: int, away: Floats) -> list[Guess]:
-    """Guesses that drive the rollouts far out by step `at`, opposite to a place."""
-    step = record[at]
+    """Guesses that drive the rollouts far out by step `at`, opposite to a place; farther if all cost the same."""
+    step, flat = record[at], all((part.costs == part.costs[0]).all() for part in record)
     with limited_to(1), np.errstate(all="ignore"):
         centre, whiten = _whitening(step.before[:, step.focus > 0], step.focus[step.focus > 0] / step.focus.sum())
         direction = whiten @ (away - centre)
-        toll = np.nan_to_num(PUSH * direction @ whiten @ (step.before - centre[:, None]) / np.linalg.norm(direction))
+        toll = np.nan_to_num(
+            (BLIND_PUSH if flat else PUSH)
+            * direction
+            @ whiten
+            @ (step.before - centre[:, None])
+            / np.linalg.norm(direction)
+        )
     free = np.zeros(len(toll))
     return guesses([part._replace(costs=toll if t == at else free) for t, part in enumerate(record)], 1.0)
 

@@ -77,12 +77,12 @@ class Scouting:
     def _route(self, lookaheads: Sequence[Sequence[Guess]]) -> tuple[Route, list[Step]]:
         scouts = self.run(SCOUTS, lookaheads, record := list[Step]())
         centres, spreads = np.zeros((2, len(record), self.rollouts.size))
-        if scouts.least == math.inf:
-            return Route(scouts, 0, -math.inf, 1, centres, spreads), record
         for t, step in enumerate(record):
             states, focus = step.before[:, step.focus > 0], step.focus[step.focus > 0] / step.focus.sum()
             centres[t] = np.einsum("cn,n->c", states, focus)
             spreads[t] = np.einsum("cn,n->c", (states - centres[t, :, None]) ** 2, focus) ** 0.5
+        if scouts.least == math.inf:
+            return Route(scouts, 0, -math.inf, 1, centres, spreads), record
         (kl, log_mean, _), flight = divergence(scouts, self.guide), scouts.flights[0]
         weights = scouts.weights(flight, self.guide)[0]
         own = flight.families(weights * np.where(record[-1].focus > 0.01, 1, 1e-100))  # without the defensive scouts
@@ -123,7 +123,7 @@ class Scouting:
                 (len(record) - 1, 2 * plain.centres[-1] - end),
             ]
 
-        waiting = pushes() if plain.log_z > -math.inf else []
+        waiting = pushes() if record[-1].focus.any() else []
         while waiting:
             found = self._learn(lookahead.pushing(record, *waiting.pop(0)), 2)
             known = [position for position, route in enumerate(routes) if found.distances(route).max() < 2]
