@@ -65,6 +65,7 @@ def with_numpy(simulator, count, precision, apart, device="cpu"):
     port, random = Port(simulator, np, apart), np.random.default_rng(0)
     draw, size = random.standard_normal if port.normal else random.random, min(count, 10_000)
 
+    @np.errstate(divide="ignore")
     def block():
         return port.loop(lambda value: np.full(size, value, precision), lambda: draw((port.draws, size), precision))
 

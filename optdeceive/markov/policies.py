@@ -16,7 +16,6 @@ from optdeceive.io.table import Layout, Table
 from optdeceive.io.tables import read_table
 from optdeceive.markov.assembly import SUM_TOLERANCE
 from optdeceive.markov.mdp import MDP
-from optdeceive.markov.process import Process
 
 LAYOUT = Layout(labels=("state", "action"), optional_labels=("step",), optional_numbers=("probability",))
 
@@ -42,11 +41,9 @@ Reference = Annotated[
 ]
 
 
-def reference_on(process: Process, given: LabelledArray | None) -> Floats:
-    """A reference policy at the process's pairs. The default is uniform over all of the MDP's actions."""
-    if given is not None:
-        return given.values[process.choices]
-    return process.gather(1 / np.diff(process.mdp.first)[process.mdp.pair_states])
+def reference_policy(mdp: MDP, given: LabelledArray | None) -> Floats:
+    """For all of the MDP's choices. The default is uniform."""
+    return np.tile(1 / np.diff(mdp.first)[mdp.pair_states], mdp.steps) if given is None else given.values
 
 
 def saved_policy(mdp: MDP, saved: Any) -> Floats:

@@ -15,7 +15,7 @@ from optdeceive.markov.best import Best, check_best, ending_part, find_best
 from optdeceive.markov.chain import NeverEnds, policy_visits, visit_tolerance
 from optdeceive.markov.graph import viable
 from optdeceive.markov.loops import closed_loops
-from optdeceive.markov.policies import reference_on
+from optdeceive.markov.policies import reference_policy
 from optdeceive.markov.process import Process
 from optdeceive.markov.totals import Totals
 
@@ -48,7 +48,7 @@ class Scene:
         return self.constraints.on(self.arena)
 
     def reference(self, process: Process) -> Floats:
-        return reference_on(process, self.problem.reference)
+        return reference_policy(process.mdp, self.problem.reference)[process.choices]
 
     def reference_flows(self, settings: Settings = UNLIMITED) -> Floats | NeverEnds:
         """The reference policy's flows on the whole process, or the reason why it has none."""

@@ -42,6 +42,7 @@ def test_a_constant_cost_returns_the_reference(method):
     )
     result = od.solve(problem, method)
     assert [result.metrics[name] for name in ("value", "kl", "detection_error")] == pytest.approx([15, 0, 1])
+    assert "Every rollout cost the same" in result.message
     assert stats.kstest(result.solution["actions"].ravel(), "norm").pvalue > 0.01  # an average would be narrower
 
 

@@ -14,6 +14,7 @@ from optdeceive.deception.exact.watch import Watch
 from optdeceive.markov.best import ending_part
 from optdeceive.markov.chain import IllConditioned, NeverEnds, policy_visits, visit_tolerance
 from optdeceive.markov.graph import end_components, steps_to_end
+from optdeceive.markov.policies import reference_policy
 from optdeceive.markov.process import Process
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Scene:
     def __init__(self, problem: "DeceiveMdp") -> None:
         mdp, whole = problem.mdp, problem.mdp.process
         self.problem, self.goals = problem, np.zeros(len(mdp.states), dtype=bool)
+        self.full_reference = reference_policy(mdp, problem.reference)
         self.whole = Watch.of(whole, self.reference(whole), problem.supervisor == "actions")
         self.played = whole.restrict(self.whole.unnoticed)
         if problem.reach:
@@ -33,9 +35,7 @@ class Scene:
             self.played = self.played.stopped(self.arrived(self.played)).restrict(None)
         self.arena = self.played.undiscounted if problem.reach else self.played
         self.settles = bool(problem.reach) or (not mdp.horizon and (mdp.discount == 1 or bool(problem.max_kl)))
-        if (
-            self.settles
-        ):  # with nothing left to gain or lose, the agent follows the reference, which is as good as an end
+        if self.settles:  # with nothing left to gain or lose, following the reference is as good as ending
             self.arena = _while_possible(self.arena, self.arena.owning(self.gains(self.arena) != 0))
         self.unending = len(self.arena.choices) - len((arena := ending_part(self.arena)).choices)
         self.arena = arena
@@ -58,11 +58,6 @@ class Scene:
         if not self.problem.reach:
             return process.rewards
         return process.gather(process.mdp.transitions @ self.goals) * ~process.spread(self.arrived(process))
-
-    @cached_property
-    def full_reference(self) -> Floats:
-        mdp, given = self.problem.mdp, self.problem.reference
-        return np.tile(1 / np.diff(mdp.first)[mdp.pair_states], mdp.steps) if given is None else given.values
 
     def full_policy(self, policy: Floats) -> Floats:
         """From a policy on the arena. Wherever no choice matters, it is the reference."""
@@ -87,18 +82,18 @@ class Scene:
     ) -> Floats:
         return policy_visits(process, policy, self.tolerance, settings, guess)
 
-    def total(self, process: Process, policy: Floats, amounts: Floats, settings: Settings = UNLIMITED) -> float | None:
+    def total(self, process: Process, policy: Floats, amounts: Floats) -> float | None:
         """The expected total of the states' amounts, or None if a policy that never ends keeps adding to it."""
         if process.open_ended:
             process = process.stopped(np.isinf(_steps_to(process, amounts != 0, policy > 0)))
         with suppress(NeverEnds, IllConditioned):
-            return dot(self.visits(process, policy, settings), amounts)
+            return dot(self.visits(process, policy), amounts)
         return None
 
-    def cost(self, policy: Floats, settings: Settings = UNLIMITED) -> float | None:
+    def cost(self, policy: Floats) -> float | None:
         """Of a policy on `played`, up to its arrival."""
         played = self.played
-        return self.total(played, policy, 0.0 - played.total(policy * played.rewards) * ~self.arrived(played), settings)
+        return self.total(played, policy, 0.0 - played.total(policy * played.rewards) * ~self.arrived(played))
 
 
 def _steps_to(process: Process, states: Mask, allowed: Mask) -> Floats:
@@ -107,6 +102,5 @@ def _steps_to(process: Process, states: Mask, allowed: Mask) -> Floats:
 
 def _while_possible(process: Process, states: Mask) -> Process:
     """The process, ending where these states are out of reach."""
-    return process.stopped(np.isinf(_steps_to(process, states, np.ones(len(process.choices), dtype=bool)))).restrict(
-        None
-    )
+    steps = _steps_to(process, states, np.ones(len(process.choices), dtype=bool))
+    return process.stopped(np.isinf(steps)).restrict(None)

@@ -1,7 +1,7 @@
 """The check of a sampled answer: its paths against the model in NumPy, and its metrics against the islands' totals."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -53,37 +53,35 @@ def check(problem: "Deceive", candidate: Candidate) -> Verdict:
     if tally.weight != (problem.weight or tally.weight) or tally.collapse:
         raise CheckFailed("the sample has another weight, or has collapsed")
     found = _estimates(problem, tally, costs if "online" in reader else None)
-    kl, notes = found["kl"], []
+    kl = found["kl"]
     found["detection_error_floor"] = Estimate(*map(error_floor, (kl.value, kl.high, kl.low)))
     if overspent(problem, kl):
         raise CheckFailed(f"the KL is {kl.value:.7g}, which is above max_kl")
-    if problem.max_kl and kl.value < problem.max_kl * 0.99:
-        notes.append("The cheapest paths that were drawn need less than max_kl.")
-    if tally.unseen(model.min_cost) > 0.1:
-        _, low, high = tally.estimates()["value"]
-        notes.append(
-            "The intervals are wide, because paths too rare to be drawn could cost as little as min_cost."
-            f" If there are no such paths, the value lies between {low:.5g} and {high:.5g}."
-        )
-    if model.min_cost is None and not (tally.tilt.any() or tally.reference_forbidden.any()):
-        notes.append("Every rollout cost the same. If some rare path costs less, declare min_cost to allow for it.")
-    if (
-        problem.precision != "float64"
-        and model.rounding(problem.precision) * abs(tally.least_cost) > 0.01 * tally.weight
-    ):
-        notes.append("Rounding such large costs widens the intervals: use float64.")
+    metrics = {name: part.value for name, part in found.items()}
     counts = {"weight": tally.weight, "samples": int(tally.samples), "effective_samples": tally.effective_samples}
     solution = {"paths": paths.states, "actions": paths.actions, "roc": _roc(candidate.solution)}
     return Verdict(
         Status.ESTIMATE,
-        " ".join(notes) or None,
+        " ".join(_cautions(problem, tally, kl)) or None,
         objective=found["expected_cost" if problem.max_kl else "value"].value,
-        metrics={name: part.value for name, part in found.items()}
-        | counts
-        | dict.fromkeys({"reference_cost"} - set(found)),
+        metrics={**metrics, "reference_cost": metrics.get("reference_cost"), **counts},
         solution=solution | {"reference_paths": usual.states, "reference_actions": usual.actions},
         intervals={name: [float(part.low), float(part.high)] for name, part in found.items()},
     )
+
+
+def _cautions(problem: "Deceive", tally: Tally, kl: Estimate) -> Iterator[str]:
+    model = problem.model
+    if problem.max_kl and kl.value < problem.max_kl * 0.99:
+        yield "The cheapest paths that were drawn need less than max_kl."
+    if tally.unseen(model.min_cost) > 0.1:
+        _, low, high = tally.estimates()["value"]
+        yield "The intervals are wide, because paths too rare to be drawn could cost as little as min_cost."
+        yield f"If there are no such paths, the value lies between {low:.5g} and {high:.5g}."
+    if model.min_cost is None and not tally.reference_accused.any():
+        yield "Every rollout cost the same. If some rare path costs less, declare min_cost to allow for it."
+    if problem.precision == "float32" and model.rounding("float32") * abs(tally.least_cost) > 0.01 * tally.weight:
+        yield "Rounding such large costs widens the intervals: use float64."
 
 
 def _step_costs(problem: "Deceive", reader: Reader) -> Floats:
@@ -119,10 +117,8 @@ def retest(problem: "Deceive", result: Result) -> list[str]:
     tally, (each, asked), stepped = Tally.read(reader), methods.counts(problem, method), method == "online"
     if method not in problem.methods or stepped != ("online" in reader) or tally.samples < asked:
         raise CheckFailed("the sample does not fit the method, or has too few rollouts")
-    again, rollouts = (
-        problem.replace(simulator=problem.model, weight=tally.weight),
-        problem.model.compile(problem.precision),
-    )
+    again = problem.replace(simulator=problem.model, weight=tally.weight, device="cpu")
+    rollouts = again.rollouts()
     try:
         redrawn = sample(again, rollouts, method == "smc", int(tally.samples), settings)[1]
         costs = online.episodes(rollouts, tally.weight, each, problem.episodes, settings).costs if stepped else None

@@ -221,7 +221,8 @@ class Tally:
         # Unseen cheap paths may take a share of the deceptive policy, at any cost down to min_cost.
         share = -math.expm1(-(growth := self.unseen(min_cost)))
         saving, blur = share and share * (cost - floor), rounding * (abs(cost) + self.cost_deviation)
-        free_share = 0.0 if self.free.any() else -math.expm1(-self.unseen(0.0))
+        free = found["zero_cost_probability"].value
+        free_share = 0.0 if free else -math.expm1(-self.unseen(0.0))
         # Dear ones may be too rare for the reference, or have died out in resampling.
         rare = 3 / self.plain_samples
         lost = rare + (self.resamplings > 0) / self.effective_samples
@@ -229,12 +230,7 @@ class Tally:
             "value": (floor, weight * growth + blur, weight * rare + blur, math.inf),
             "expected_cost": (floor, saving + blur, weight * lost * math.log(self.samples) + blur, math.inf),
             "kl": (0, growth + blur / weight, (saving + blur) / weight + rare, math.inf),
-            "zero_cost_probability": (
-                0,
-                share + lost * found["zero_cost_probability"].low,
-                max(share, free_share) * (floor <= 0),
-                1,
-            ),
+            "zero_cost_probability": (0, share + lost * free, max(share, free_share) * (floor <= 0), 1),
             "detection_error": (0, share + rare, share, 1),
         }
         for name, (lowest, down, up, highest) in shifts.items():
