@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 Key = tuple[str | int, ...]
+OUT_OF_TIME = "The time limit passed, and this is the best answer so far."
 
 
 class OptdeceiveError(Exception):

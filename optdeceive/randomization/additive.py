@@ -7,13 +7,13 @@ import numpy as np
 
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Ints, dot
-from optdeceive.core.errors import InputError, NoAnswer, OutOfTime
+from optdeceive.core.errors import OUT_OF_TIME, InputError, NoAnswer, OutOfTime
 from optdeceive.core.settings import Settings
 from optdeceive.markov.chain import Chain, IllConditioned
 from optdeceive.markov.flows import FlowProgram
 from optdeceive.markov.process import Process
 from optdeceive.program.solvers import Solver, solved_values
-from optdeceive.randomization.answer import OUT_OF_TIME, Answer, fallback
+from optdeceive.randomization.answer import Answer, fallback
 from optdeceive.randomization.linear import brlp
 from optdeceive.randomization.multipliers import descend
 from optdeceive.randomization.programs import additive_program

@@ -13,8 +13,6 @@ from optdeceive.core.settings import UNLIMITED
 from optdeceive.markov.process import Process
 from optdeceive.randomization.scene import Target
 
-OUT_OF_TIME = "The time limit passed, and this is the best answer so far."
-
 
 @dataclass(frozen=True, eq=False)
 class Answer:

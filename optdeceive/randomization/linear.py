@@ -6,14 +6,14 @@ from typing import TypeAlias
 import numpy as np
 
 from optdeceive.core.arrays import Floats, dot
-from optdeceive.core.errors import InputError, NoAnswer, OutOfTime
+from optdeceive.core.errors import OUT_OF_TIME, InputError, NoAnswer, OutOfTime
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.markov.bellman import Mix
 from optdeceive.markov.best import find_best
 from optdeceive.markov.chain import NeverEnds
 from optdeceive.markov.totals import FEASIBILITY_TOLERANCE
 from optdeceive.program.solvers import Solver, solved_values
-from optdeceive.randomization.answer import OUT_OF_TIME, Answer, best_flows, share_allowed
+from optdeceive.randomization.answer import Answer, best_flows, share_allowed
 from optdeceive.randomization.programs import brlp_program, crlp_program
 from optdeceive.randomization.scene import Scene, Target
 

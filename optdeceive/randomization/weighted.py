@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from optdeceive.core.arrays import dot
-from optdeceive.core.errors import OutOfTime
+from optdeceive.core.errors import OUT_OF_TIME, OutOfTime
 from optdeceive.core.problem import closes
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.markov.chain import Chain, IllConditioned
 from optdeceive.program.solvers import Solver, no_optimum
-from optdeceive.randomization.answer import OUT_OF_TIME, Answer, fallback, share_allowed
+from optdeceive.randomization.answer import Answer, fallback, share_allowed
 from optdeceive.randomization.exact import SoftResponse, responses
 from optdeceive.randomization.programs import weighted_program
 from optdeceive.randomization.scene import Target

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp, rel_entr
 
 import optdeceive as od
+from optdeceive.core.errors import OutOfTime
 
 VIEWS = ["actions", "states"]
 FORMS = [{"weight": 0.7}, {"max_kl": 0.3}, {"reach": {"states": [3], "probability": 0.8}}]
@@ -198,6 +199,20 @@ def test_a_free_absorbing_state_is_as_good_as_an_end(keys):
     least = -np.log((1 + np.exp(-10)) / 2) if "weight" in keys else 0
     assert result.status == "optimal" and result.objective == pytest.approx(least, abs=1e-7)
     assert result.table("roc")["false_alarm"][0] == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize("keys", FORMS[1:])
+def test_at_the_time_limit_the_search_keeps_its_best_policy(keys):
+    problem, stages = problem_of(2, options={"horizon": 5}, **keys), []
+
+    def run_out(stage):
+        stages.append(stage)
+        if stage.startswith("trying") and len(stages) == 5:
+            raise OutOfTime
+
+    result = od.solve(problem, progress=run_out)
+    assert result.status == "feasible" and "time limit" in result.message
+    assert result.bound <= od.solve(problem).objective < result.objective
 
 
 def test_a_huge_weight_leaves_the_bound_valid():

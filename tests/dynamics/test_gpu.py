@@ -122,7 +122,7 @@ def test_each_method_gives_the_answer_of_the_cpu(method, device):
     problem = od.Deceive(far, weight=1, samples=20_000 if method == "smc" else 2000, episodes=3)
     here, there = od.solve(problem, method), od.solve(problem.replace(device="gpu"), method)
     assert (there.backend, there.metrics) == ("cupy", here.metrics) and od.verify(problem, there)
-    actions = [od.Controller(far, 1, samples=100, seed=1, device=place).act(3, [1.0]) for place in ("cpu", "gpu")]
+    actions = [od.Controller(far, 9, samples=100, seed=1, device=place).act(3, [1.0]) for place in ("cpu", "gpu")]
     assert actions[0] == actions[1]
 
 

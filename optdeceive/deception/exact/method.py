@@ -1,14 +1,14 @@
 """The soft Bellman equation at one price, and the search for the price that meets a budget or a target."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from optdeceive.core.arrays import Floats, dot, largest
-from optdeceive.core.errors import NoAnswer, OutOfTime
-from optdeceive.core.settings import Settings
+from optdeceive.core.errors import OUT_OF_TIME, NoAnswer, OutOfTime
+from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.deception.exact.scene import Scene
 from optdeceive.deception.tradeoff import price_for
 from optdeceive.markov.bellman import hard_optimum, soft_optimum
@@ -68,36 +68,38 @@ def solve(scene: Scene, settings: Settings) -> Response:
     problem, arena = scene.problem, scene.arena
     if problem.weight:
         return respond(scene, 1 / problem.weight, settings)
-    tried: dict[float, Response] = {}
-    size = largest(scene.gains(arena)) or 1.0
-
-    def response(price: float) -> Response:
-        if price not in tried:
-            settings.tick(f"trying price {price:.4g}")
-            near = min(tried.values(), key=lambda known: abs(np.log(known.price / price)), default=None)
-            tried[price] = respond(scene, price, settings, near)
-        return tried[price]
-
-    def excess(price: float) -> float:
-        found = response(price)
-        if problem.reach:
-            return found.gain / problem.reach.probability - 1
-        assert problem.max_kl
-        spare = problem.max_kl - found.kl  # it could save at most spare / price
-        return 0.0 if 0 < spare / price < 1e-8 * max(abs(found.gain), min(size, 1)) else -spare / problem.max_kl
-
     if problem.reach and (plain := _without_deviating(scene, settings)):
         return plain
+    tried: dict[float, tuple[float, Response]] = {}
+    size = largest(scene.gains(arena)) or 1.0
+
+    def excess(price: float) -> float:
+        if price not in tried:
+            settings.tick(f"trying price {price:.4g}")
+            nearest = min(tried, key=lambda known: abs(np.log(known / price)), default=None)
+            found = respond(scene, price, settings, tried[nearest][1] if nearest else None)
+            tried[price] = _excess(found, size), found
+        return tried[price][0]
+
     try:
-        return response(price_for(excess, 1 / size, 1e-15 / size, 1e150 / size, ACCURACY))
+        excess(price := price_for(excess, 1 / size, 1e-15 / size, 1e150 / size, ACCURACY))
+        return tried[price][1]
     except OutOfTime:
         sign = 1 if problem.reach else -1
-        with suppress(OutOfTime):
-            if met := [price for price in tried if sign * excess(price) >= 0]:
-                best = tried[min(met, key=lambda price: sign * price)]
-                note = "The time limit passed, and this is the best answer so far."
-                return Response(scene, settings, best.price, best.values, best.policy, best.visits, note)
-        raise
+        if not (met := [price for price, (over, _) in tried.items() if sign * over >= 0]):
+            raise
+        best = tried[min(met, key=lambda price: sign * price)][1]
+        return replace(best, settings=UNLIMITED, nearby_visits=best.visits, message=OUT_OF_TIME)
+
+
+def _excess(response: Response, size: float) -> float:
+    """By what share it is above the target or the budget. A spare budget that could save nothing counts as spent."""
+    problem = response.scene.problem
+    if problem.reach:
+        return response.gain / problem.reach.probability - 1
+    assert problem.max_kl
+    spare = problem.max_kl - response.kl
+    return 0.0 if 0 < spare / response.price < 1e-8 * max(abs(response.gain), min(size, 1)) else -spare / problem.max_kl
 
 
 def _without_deviating(scene: Scene, settings: Settings) -> Response | None:

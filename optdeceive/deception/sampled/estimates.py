@@ -15,7 +15,7 @@ from optdeceive.core.errors import CheckFailed
 from optdeceive.deception.sampled.population import ISLANDS, Flight, Population
 from optdeceive.deception.sampled.weights import DEFENCE, relative
 
-STUDENT = 2.00958  # 97.5% of the t distribution with ISLANDS − 1 degrees of freedom
+STUDENT = 2.1  # t at 97.5% for so many islands is 2.01, which covers too little when the weights are skewed
 TAIL = 100
 FAINT = 1e-13  # a mean square of tilts whose higher powers do not count
 LARGEST_COST = 1e100  # above it, a path counts as forbidden
