@@ -165,11 +165,10 @@ def test_a_linear_cost_far_from_the_reference(seed):
 
 
 @pytest.mark.parametrize("penalty", [30, np.inf])
-def test_smc_finds_a_distant_goal_that_no_cost_points_to(penalty):
-    result = od.solve(
-        od.Deceive(walk(20, cost=None, final_cost=lambda x: np.where(x[:, 0] > 25, 0, penalty)), weight=1)
-    )
-    assert errors_away(result, "value", -stats.norm.logsf(25 / 20**0.5)) < 4
+def test_a_distant_goal_that_no_cost_points_to(penalty):
+    problem = od.Deceive(walk(20, cost=None, final_cost=lambda x: np.where(x[:, 0] > 25, 0, penalty)), weight=1)
+    assert errors_away(od.solve(problem), "value", -stats.norm.logsf(25 / 20**0.5)) < 4
+    assert od.solve(problem.replace(samples=5000), "batch").status == "failed"
 
 
 def test_rare_dear_paths_are_allowed_for():
