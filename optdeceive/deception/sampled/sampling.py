@@ -70,10 +70,10 @@ def _attempt(problem: "Deceive", plan: Plan, resample: bool, settings: Settings)
     if tally.collapse:
         raise Collapse(f"The sample collapsed: {tally.collapse}.")
     if not resample:
-        # Few effective rollouts hint at a long tail. Nearly all being effective leaves room for a goal out of sight.
-        scouting, count = Scouting(plan.rollouts, tally.weight, settings), tally.effective_samples
-        doubtful = (even := count > tally.samples / 2) or count < 5 * ENOUGH
-        _require_no_cheaper(scouting.best(SCOUTS, thorough=even) if doubtful else scouting.run(SCOUTS), tally)
+        # Uneven weights hint at a longer tail, and nearly even ones leave room for a goal that is out of sight.
+        doubtful = tally.tail > 0.35 or not 5 * ENOUGH < tally.effective_samples < tally.samples / 2
+        scouting = Scouting(plan.rollouts, tally.weight, settings)
+        _require_no_cheaper(scouting.best(SCOUTS, thorough=True) if doubtful else scouting.run(SCOUTS), tally)
     if overspent(problem, kl := tally.estimates()["kl"]):
         status = "infeasible" if kl.low > (problem.max_kl or 0) else "failed"
         raise NoAnswer(status, f"Avoiding the forbidden paths alone takes a KL of about {kl.value:.3g}, above max_kl.")
