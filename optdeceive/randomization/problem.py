@@ -1,22 +1,21 @@
 """The kind `randomize`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 import orjson
 from pydantic import Field
 
 from optdeceive.core.labels import Columns
-from optdeceive.core.problem import Candidate, Problem, Schedule, Verdict
+from optdeceive.core.problem import Candidate, Schedule, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.settings import Settings
 from optdeceive.core.spec import Number
-from optdeceive.io.files import files_read
 from optdeceive.markov.policies import Reference
-from optdeceive.markov.sources import MDP_SHORTHANDS, MDPField
+from optdeceive.markov.problem import MDPProblem
+from optdeceive.markov.sources import MDPField
 from optdeceive.markov.totals import Constraint, Totals
 from optdeceive.randomization import methods, report
 from optdeceive.randomization.check import check
@@ -30,12 +29,11 @@ if TYPE_CHECKING:
 Share = Annotated[Number, Field(ge=0, le=1)]
 
 
-class Randomize(Problem):
+class Randomize(MDPProblem):
     """The least predictable policy for an MDP, above a floor on its expected reward."""
 
     kind = "randomize"
     one_of = ("min_reward", "keep", "reward_fraction")
-    shorthands: ClassVar = MDP_SHORTHANDS
 
     mdp: MDPField = Field(description="A path, or a mapping with a source and options.")
     min_reward: Number | None = Field(None, description="The floor itself.")
@@ -46,9 +44,7 @@ class Randomize(Problem):
     constraints: tuple[Constraint, ...] = Field((), description="Limits on other expected totals.")
 
     def __init__(self, mdp: Any = None, **fields: Any) -> None:
-        with files_read() as files:
-            super().__init__(**{"mdp": mdp, **fields})
-        self._origin = replace(self.origin, files=(*self.mdp.files, *files))
+        super().__init__(mdp, **fields)
         self.scene  # noqa: B018 - building it finds the faults that span several keys
 
     @cached_property

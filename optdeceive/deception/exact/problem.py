@@ -1,16 +1,15 @@
 """The kind `deceive-mdp`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 import orjson
 from pydantic import Field, PlainValidator, ValidationInfo
 
 from optdeceive.core.labels import Columns
-from optdeceive.core.problem import Candidate, Problem, Schedule, Verdict
+from optdeceive.core.problem import Candidate, Schedule, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.settings import Settings
 from optdeceive.core.spec import LabelList, Number, Spec, spelt
@@ -19,10 +18,10 @@ from optdeceive.deception.exact.check import check
 from optdeceive.deception.exact.scene import Scene
 from optdeceive.deception.supervisor import ROC_COLUMNS
 from optdeceive.deception.tradeoff import Budget, Weight
-from optdeceive.io.files import files_read
 from optdeceive.markov.mdp import MDP
 from optdeceive.markov.policies import Reference
-from optdeceive.markov.sources import MDP_SHORTHANDS, MDPSource, load_mdp
+from optdeceive.markov.problem import MDPProblem
+from optdeceive.markov.sources import MDPSource, load_mdp
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,12 +40,11 @@ def _read_mdp(given: Any, info: ValidationInfo) -> MDP:
     return load_mdp(given, rewarded=info.data.get("reach") is None)
 
 
-class DeceiveMdp(Problem):
+class DeceiveMdp(MDPProblem):
     """The policy for an MDP that costs least for its divergence from the one that a supervisor expects."""
 
     kind = "deceive-mdp"
     one_of = ("weight", "max_kl", "reach")
-    shorthands: ClassVar = MDP_SHORTHANDS
 
     weight: Weight = None
     max_kl: Budget = None
@@ -60,9 +58,7 @@ class DeceiveMdp(Problem):
     ] = Field("actions", description="What the supervisor sees: the actions as well as the states, or only the states.")
 
     def __init__(self, mdp: Any = None, **fields: Any) -> None:
-        with files_read() as files:
-            super().__init__(**{"mdp": mdp, **fields})
-        self._origin = replace(self.origin, files=(*self.mdp.files, *files))
+        super().__init__(mdp, **fields)
         self.scene  # noqa: B018 - building it finds the faults that span several keys
 
     @cached_property

@@ -25,6 +25,11 @@ class Step(NamedTuple):
     costs: Floats
     focus: Floats
 
+    def in_focus(self) -> "Step":
+        """Without the rollouts that don't matter, such as forbidden ones, and with a focus that adds up to 1."""
+        kept = Step(*(part[..., self.focus > 0] for part in self))
+        return kept._replace(focus=kept.focus / kept.focus.sum())
+
 
 class Guess(NamedTuple):
     """The cost to go over λ is ½ |roots d|² + slope · d, where d is the state less the centre."""
@@ -54,26 +59,20 @@ def pushing(record: Sequence[Step], at: int, away: Floats) -> list[Guess]:
     """Guesses that drive the rollouts far out by step `at`, opposite to a place; farther if all cost the same."""
     step, flat = record[at], all((part.costs == part.costs[0]).all() for part in record)
     with limited_to(1), np.errstate(all="ignore"):
-        centre, whiten = _whitening(step.before[:, step.focus > 0], step.focus[step.focus > 0] / step.focus.sum())
-        direction = whiten @ (away - centre)
-        toll = np.nan_to_num(
-            (BLIND_PUSH if flat else PUSH)
-            * direction
-            @ whiten
-            @ (step.before - centre[:, None])
-            / np.linalg.norm(direction)
-        )
+        centre, whiten = _whitening((kept := step.in_focus()).before, kept.focus)
+        direction, push = whiten @ (away - centre), BLIND_PUSH if flat else PUSH
+        toll = np.nan_to_num(push * direction @ whiten @ (step.before - centre[:, None]) / np.linalg.norm(direction))
     free = np.zeros(len(toll))
     return guesses([part._replace(costs=toll if t == at else free) for t, part in enumerate(record)], 1.0)
 
 
 def _backed_up(step: Step, later: Guess, weight: float) -> Guess:
     nothing = Guess(later.centre, later.roots[:0], 0 * later.slope)
-    before, after, costs, focus = (part[..., step.focus > 0] for part in step)
+    before, after, costs, focus = step.in_focus()
     if not (allowed := np.isfinite(costs)).any():
         return nothing
     costs = np.where(allowed, costs, costs[allowed].max() + 3 * weight) / weight
-    focus = focus / focus.sum() + 0.02 / len(focus)
+    focus = focus + 0.02 / len(focus)
     centre, whiten = _whitening(before, focus := focus / focus.sum())
     z = whiten @ (before - centre[:, None])
     # The next state is mean + moves z + noise.

@@ -78,7 +78,7 @@ class Scouting:
         scouts = self.run(SCOUTS, lookaheads, record := list[Step]())
         centres, spreads = np.zeros((2, len(record), self.rollouts.size))
         for t, step in enumerate(record):
-            states, focus = step.before[:, step.focus > 0], step.focus[step.focus > 0] / step.focus.sum()
+            states, _, _, focus = step.in_focus()
             centres[t] = np.einsum("cn,n->c", states, focus)
             spreads[t] = np.einsum("cn,n->c", (states - centres[t, :, None]) ** 2, focus) ** 0.5
         if scouts.least == math.inf:
@@ -115,7 +115,7 @@ class Scouting:
 
         def pushes() -> list[tuple[int, Floats]]:
             """Opposite to the latest route, and to either side of the end, as one of the plain scouts lies."""
-            at, ends = int(np.argmax(routes[-1].distances(plain))), record[-1].before[:, record[-1].focus > 0]
+            at, ends = int(np.argmax(routes[-1].distances(plain))), record[-1].in_focus().before
             end = ends[:, random.integers(ends.shape[1])]
             return [
                 (at, routes[-1].centres[at]),

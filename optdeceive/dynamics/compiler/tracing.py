@@ -37,6 +37,7 @@ def _inputs(name: str, count: int) -> Traced:
     return Traced(np.array([[Node("input", REAL, detail=(name, at)) for at in range(count)]]))
 
 
+@cache
 def noise_stage(draws: int, normal: bool) -> Stage:
     """Its action is the noise itself."""
     return Stage(record([node(0), *_inputs("noise", draws).items[0]]), 0, draws, normal)
