@@ -13,7 +13,7 @@ from optdeceive.irl.cone import TIED, Cone
 from optdeceive.program.program import Program
 from optdeceive.program.solvers import Solver, find_solver
 
-SIMPLEX_STATES = 600  # above this, Clarabel is several times faster than any algorithm of HiGHS
+SIMPLEX_STATES = 100  # above this, Clarabel is faster than any algorithm of HiGHS
 TOLERANCE = 1e-7  # of the largest reward
 
 

@@ -37,6 +37,11 @@ class Best:
             process.taking(self.policies[0]) if self.flows is None else process.normalise(self.flows, process.uniform)
         )
 
+    def claims_as(self, other: "Best") -> bool:
+        return all(
+            np.array_equal(getattr(self, part), getattr(other, part)) for part in ("values", "multipliers", "flows")
+        )
+
     @cached_property
     def reward(self) -> float:
         if self.flows is None:

@@ -53,6 +53,7 @@ class ModelFile:
             key: Entries(*(axis.size for field in fields for axis in field), expands=key != "r")
             for key, fields in self.fields.items()
         }
+        self.line_ends, self.plain_until = np.array(self.tokens.line_ends), 0
         while self.tokens.peek():
             self._entry()
 
@@ -94,14 +95,16 @@ class ModelFile:
             remedy = f"Start each entry with {', '.join(f'{key.upper()}:' for key in self.fields)}; count the numbers"
             raise tokens.error(f"{quoted(word)} does not start an entry", f"{remedy} in the one before.")
         fields, entries, line = self.fields[key], self.entries[key], tokens.line
-        index, given = self._field(fields[0]), 1
-        while given < len(fields) and self._field_follows():
-            index, given = index + self._field(fields[given]), given + 1
-        rest, sizes = entries.shape[len(index) :], [math.prod(_shape(field)) for field in fields[given:]]
+        begin, index, spans = tokens.position - 2, list[int](), list[slice]()
+        while not spans or (len(spans) < len(fields) and self._field_follows()):
+            at, index = tokens.position, index + self._field(fields[len(spans)])
+            spans.append(slice(at - begin, tokens.position - begin))
+        rest, sizes = entries.shape[len(index) :], [math.prod(_shape(field)) for field in fields[len(spans) :]]
         if not rest:
             if self.team:
                 tokens.skip(":")
             entries.set(index, tokens.number(), line)
+            self._repeats(key, begin, spans)
         elif key != "r" and tokens.skip("uniform"):
             entries.set(index, 1 / sizes[-1], line)
         elif key != "r" and sizes == [self.states.size] * 2 and tokens.skip("identity"):
@@ -113,6 +116,28 @@ class ModelFile:
         else:
             block = tokens.numbers(math.prod(rest)).reshape(rest)
             entries.replace(index, block.nonzero(), block[block != 0], line)
+
+    def _repeats(self, key: str, begin: int, spans: list[slice]) -> None:
+        """Most files have long runs of entries with one layout. In those, each distinct field is read once."""
+        tokens, first = self.tokens, self.tokens.position
+        if first < self.plain_until or not (columns := tokens.repeats(begin))[0]:
+            return
+        width, indices = len(columns), []
+        try:
+            for axes, span in zip(self.fields[key], spans, strict=True):
+                coded, found = Coded.of(zip(*columns[span], strict=True)), []  # type: ignore[arg-type]
+                for row in np.unique(coded.codes, return_index=True)[1].tolist():
+                    tokens.position = first + row * width + span.start
+                    found.append(self._field(axes))
+                indices.append(np.array(found)[coded.codes])
+            values = np.array(columns[-1], dtype=float)
+        except ValueError:
+            values = np.array([np.nan])
+        tokens.position, self.plain_until = first, first + width * len(columns[0])
+        if np.isfinite(values).all():  # otherwise they are read one by one, which names the first fault
+            lines = np.searchsorted(self.line_ends, np.arange(first + 1, self.plain_until, width), "right") + 1
+            self.entries[key].extend(np.hstack(indices), values, lines)
+            tokens.position = self.plain_until
 
     @cached_property
     def _joint_actions(self) -> list[str]:

@@ -37,11 +37,15 @@ class Entries:
     def replace(self, index: Sequence[int], rest: Sequence[Ints], values: Floats, line: int) -> None:
         """Clear everything under an index, then set the values at the given indices on the remaining axes."""
         self.set(index, 0.0, line)
+        indices = np.column_stack([*(np.full(len(values), at) for at in index), *rest])
+        self.extend(indices, values, np.full(len(values), line))
+
+    def extend(self, indices: Ints, values: Floats, lines: Ints) -> None:
+        """Add rules that have an index on every axis."""
         self._flush()
         self._count += len(values)
         limits.require_within(self._count, limits.TRANSITIONS, "entries", "Use a coarser model.")
-        indices = np.column_stack([*(np.full(len(values), at) for at in index), *rest])
-        self._batches.append((indices, values, np.full(len(values), line)))
+        self._batches.append((indices, values, lines))
 
     def _flush(self) -> None:
         singles = np.array(self._singles, dtype=float).reshape(-1, len(self.shape) + 2)

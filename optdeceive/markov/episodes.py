@@ -17,11 +17,16 @@ class Dice:
 
     def __init__(self, matrix: Sparse, uniform: Uniform) -> None:
         self.matrix, self.uniform, self.below = matrix, uniform, np.append(0, np.cumsum(matrix.data))
+        self.strides = [2**power for power in range(int(np.diff(matrix.indptr).max() - 1).bit_length())][::-1]
 
     def entries(self, rows: Ints) -> Ints:
-        begin, end = self.matrix.indptr[rows], self.matrix.indptr[rows + 1]
-        spots = self.below[begin] + self.uniform(len(rows)) * (self.below[end] - self.below[begin])
-        return np.minimum(np.searchsorted(self.below, spots, "right"), end) - 1
+        """By bisection within each row: a search of the whole matrix would miss the cache at every step."""
+        low, high, below = self.matrix.indptr.take(rows), self.matrix.indptr.take(rows + 1), self.below
+        spots = (least := below.take(low)) + self.uniform(len(rows)) * (below.take(high) - least)
+        for stride in self.strides:
+            ahead = np.minimum(low + stride, high - 1)
+            low += (ahead - low) * (below.take(ahead) <= spots)
+        return low
 
     def columns(self, rows: Ints) -> Ints:
         return self.matrix.indices[self.entries(rows)].astype(np.int64)

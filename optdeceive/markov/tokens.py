@@ -12,6 +12,8 @@ from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import InputError, quoted
 from optdeceive.io.files import read_utf8
 
+RUN = 16  # fewer entries of one layout are read faster one by one
+
 
 class Tokens:
     """Words and colons without the comments, read from left to right. Past the end, every token is empty."""
@@ -55,6 +57,17 @@ class Tokens:
 
     def numbers(self, count: int) -> Floats:
         return np.array([self.number() for _ in range(count)])
+
+    def repeats(self, begin: int) -> list[list[str]]:
+        """The entries that follow with the same first word and colons as the one since `begin`, as columns of words."""
+        words, width, count, step = self.words, self.position - begin, 0, RUN
+        frame = [at for at in range(width) if not at or words[begin + at] == ":"]
+        while step and (at := self.position + count * width):
+            alike = at + step * width <= len(words) and all(
+                words[at + place : at + step * width : width].count(words[begin + place]) == step for place in frame
+            )
+            count, step = (count + step, 2 * step) if alike else (count, step // 2 * (step > RUN))
+        return [words[self.position + place : self.position + count * width : width] for place in range(width)]
 
     def rest_of_line(self, most: int) -> list[str]:
         """Up to this many tokens, from the next one to the end of its line."""

@@ -104,6 +104,12 @@ class Totals:
         limits = np.append(lower, self.lower), np.append(np.inf, self.upper), np.append(initial, self.initial)
         return Totals([name, *self.names], stacked, *limits)
 
+    def floored(self, lower: float) -> Self:
+        """With another lower limit on the first row. What depends only on the matrix is shared."""
+        rows = replace(self, lower=np.append(lower, self.lower[1:]))
+        vars(rows).update(_absolute=self._absolute, _transposed=self._transposed, units=self.units)
+        return rows
+
     @cached_property
     def _absolute(self) -> Sparse:
         return abs(self.matrix)

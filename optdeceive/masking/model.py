@@ -136,7 +136,7 @@ def in_users_units(attempt: Attempt) -> Program:
             return every[np.argsort(-excess)[: min((excess > 1e-9 * agent.limit).sum(), 5 * len(agent))]]
 
         initial = attempt.keys[attempt.keys // len(agent) ** 2 == at] % len(agent) ** 2
-        program.lazy_rows.append(LazyRows(name, len(every), lambda: every, initial, violated, build))
+        program.lazy_rows.append(LazyRows(name, len(every), lambda: every, lambda: initial, violated, build))
 
     for at, name in enumerate(("target", "order")[: len(goal.families)]):
         add_family(name, at)

@@ -87,9 +87,11 @@ def _add_pairs(built: PairProgram, choices: Choices) -> None:
             terms[margin] = -_picking(owners[t], len(margin))
         return _labels(choices, **choices.labels[t].parts, other=choices.labels.parts["observation"][s]), terms, 0.0
 
-    sums, partners = np.full((count, NEIGHBOURS), np.inf), np.zeros((count, NEIGHBOURS), dtype=int)
-    choices.by_subject.run(nearest, sums, partners, passes=3)
-    t, s = np.nonzero(sums < np.inf)[0], partners[sums < np.inf]
-    initial = np.union1d(t * count + s, s * count + t)  # rows in both directions bound the margin
+    def initial() -> Ints:
+        sums, partners = np.full((count, NEIGHBOURS), np.inf), np.zeros((count, NEIGHBOURS), dtype=int)
+        choices.by_subject.run(nearest, sums, partners, passes=3)
+        t, s = np.nonzero(sums < np.inf)[0], partners[sums < np.inf]
+        return np.union1d(t * count + s, s * count + t)  # rows in both directions bound the margin
+
     total = int(choices.sizes @ (choices.sizes - 1))
     built.program.lazy_rows.append(LazyRows("afriat", total, every, initial, violated, build))

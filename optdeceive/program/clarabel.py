@@ -1,4 +1,4 @@
-"""Quadratic programs in Clarabel, through its own interface: A x + s = b, with s zero or not negative."""
+"""Linear and quadratic programs in Clarabel, through its own interface: A x + s = b, with s zero or not negative."""
 
 from typing import Any
 
@@ -34,7 +34,6 @@ def _options(settings: Settings) -> Any:
 
 
 def solve(program: Program, settings: Settings) -> Solution:
-    assert program.squares is not None
     linear = program.matrices()
     count, width = linear.matrix.shape
     lower, upper = np.r_[linear.row_lower, linear.lower], np.r_[linear.row_upper, linear.upper]
@@ -44,7 +43,8 @@ def solve(program: Program, settings: Settings) -> Solution:
     matrix = sparse.vstack([linear.matrix, sparse.eye_array(width, format="csr")], format="csr")[rows].tocsc()
     matrix.data *= signs[matrix.indices]
     cones = [clarabel.ZeroConeT(len(sides[0])), clarabel.NonnegativeConeT(len(rows) - len(sides[0]))]
-    objective = sparse.triu(program.squares.hessian(width), format="csc"), -program.sense * linear.cost
+    hessian = program.squares.hessian(width) if program.squares else sparse.csc_array((width, width))
+    objective = sparse.triu(hessian, format="csc"), -program.sense * linear.cost
     bounds = np.where(signs > 0, upper[rows], -lower[rows])
     found = clarabel.DefaultSolver(*objective, matrix, bounds, cones, _options(settings)).solve()
     status = STATUSES.get(report := str(found.status), "error")

@@ -11,7 +11,7 @@ from optdeceive.program.program import Program, Solution
 
 def solve_lazily(program: Program, solve: Callable[[Program, Solution | None], Solution]) -> Solution:
     """At a limit, the values are the last relaxation's: they may break rows, but their duals still give a bound."""
-    keys = {family.name: family.initial for family in program.lazy_rows}
+    keys = {family.name: family.initial() for family in program.lazy_rows}
     last = None
     while True:
         try:

@@ -72,7 +72,7 @@ class LazyRows:
     name: str
     count: int
     every: Callable[[], Ints]
-    initial: Ints  # enough to keep the program bounded
+    initial: Callable[[], Ints]  # enough to keep the program bounded
     violated: Callable[[Floats], Ints]  # some rows that these values of all variables break, if they break any
     build: Callable[[Ints], tuple[Labels, Mapping[Variables, Sparse], ArrayLike]]  # labels, terms and lower
 

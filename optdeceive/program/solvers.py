@@ -1,8 +1,10 @@
 """The table of solvers. A solver's name is `[interface:]name`."""
 
+import math
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
@@ -47,25 +49,30 @@ def _highs(program: Program, settings: Settings, warm: Solution | None) -> Solut
 
 
 def _clarabel(program: Program, settings: Settings, warm: Solution | None) -> Solution:
-    """Quadratic programs come in sequences of small ones, on which cvxpy would take most of the time."""
-    if program.squares:
-        return import_module("optdeceive.program.clarabel").solve(program, settings)
-    return _through("cvxpy", "clarabel")(program, settings, warm)
+    """Without cones, importing and calling cvxpy would take most of the time, and only a factorisation can overrun."""
+    if program.entropy:
+        return _through("cvxpy", "clarabel")(program, settings, warm)
+    solve = import_module("optdeceive.program.clarabel").solve
+    return (solve if program.squares or settings.deadline == math.inf else partial(_killable, solve))(program, settings)
+
+
+def _killable(solve: Callable[[Program, Settings], Solution], program: Program, settings: Settings) -> Solution:
+    if sum(matrix.nnz for rows in program.row_blocks.values() for matrix in rows.terms.values()) > LARGE:
+        return import_module("optdeceive.program.isolated").solve_in_child(solve, program, settings)
+    return solve(program, settings)
 
 
 def _scip(program: Program, settings: Settings, warm: Solution | None) -> Solution:
     return import_module("optdeceive.program.scip").solve(program, settings)
 
 
+def _adapted(interface: str, name: str, program: Program, settings: Settings) -> Solution:
+    return import_module(f"optdeceive.program.{interface}").solve(name, program, settings)
+
+
 def _through(interface: str, name: str) -> SolveFunction:
     """A solver behind cvxpy or Pyomo, which is imported only when it is called."""
-
-    def solve(program: Program, settings: Settings, warm: Solution | None) -> Solution:
-        if sum(matrix.nnz for rows in program.row_blocks.values() for matrix in rows.terms.values()) > LARGE:
-            return import_module("optdeceive.program.isolated").solve_in_child(interface, name, program, settings)
-        return import_module(f"optdeceive.program.{interface}").solve(name, program, settings)
-
-    return solve
+    return lambda program, settings, warm: _killable(partial(_adapted, interface, name), program, settings)
 
 
 # The solvers' default tolerances are too loose for the check, which works from the policy and not from the flows.

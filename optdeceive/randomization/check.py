@@ -16,7 +16,6 @@ from optdeceive.core.labels import LabelledArray
 from optdeceive.core.problem import Candidate, Status, Verdict, closes
 from optdeceive.core.settings import UNLIMITED
 from optdeceive.markov.bellman import least, value_range
-from optdeceive.markov.best import check_best
 from optdeceive.markov.chain import Chain, NeverEnds
 from optdeceive.markov.policies import saved_policy
 from optdeceive.markov.process import Process
@@ -28,14 +27,14 @@ from optdeceive.randomization.scene import Scene, Target
 def check(scene: Scene, candidate: Candidate) -> Verdict:
     process, mdp, certificate = scene.process, scene.process.mdp, candidate.certificate
     target = scene.read_target(certificate)
-    lowest, highest = check_best(target.best, scene.limits)
+    lowest, highest = target.summit.bounds
 
     full = saved_policy(mdp, candidate.solution.get("policy"))
     policy, guess = full[process.choices], candidate.solution.get("visits")
     guess = None if guess is None else mdp.points.read(guess, "the visits")[process.points]
     visits = target.visits(process, policy, UNLIMITED, guess)
     flows, surprise = policy * process.spread(visits), process.surprise(policy)
-    rows = scene.constraints.on(process).after("reward_floor", process.rewards, target.floor)
+    rows = scene.stated.floored(target.floor)
     totals, violations = rows.matrix @ flows, rows.violations(flows)
     _require_feasible(rows, totals, violations, target)
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -108,7 +107,7 @@ def responses(target: Target, settings: Settings, near: Floats | None = None) ->
     rows, best, margins = target.rows, target.best, np.full(len(target.rows), np.inf)
     if not target.at_best:  # aim just above the floor, so that rounding does not leave the answer just below
         margins[0] = min(1e-9 * max(best.scale, abs(target.floor)), GAP * (best.reward - target.floor))
-        rows = replace(rows, lower=rows.lower + np.where(np.isfinite(margins), margins, 0))
+        rows = rows.floored(rows.lower[0] + margins[0])
     starts: list[Callable[[Target, Settings], SoftResponse]]
     if target.region.open_ended:
         starts = [_ending_start]

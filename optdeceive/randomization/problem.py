@@ -10,7 +10,7 @@ from pydantic import Field
 
 from optdeceive.core import limits
 from optdeceive.core.labels import Columns
-from optdeceive.core.problem import Candidate, Data, Schedule, TradeOff, Verdict
+from optdeceive.core.problem import Candidate, Data, Origin, Schedule, TradeOff, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.settings import Settings
 from optdeceive.markov.generated import grid_table
@@ -72,9 +72,12 @@ class Randomize(MDPProblem, Floored):
         return self.floors(points, f"{self.entropy}_entropy")
 
     def following(self, **changes: Any) -> Self:
-        problem = self.replace(**changes)
-        if changes.keys() <= set(self.one_of):
-            problem.__dict__["scene"] = self.scene.at_another_floor(problem)
+        if not changes or changes.keys() - set(self.one_of):
+            return self.replace(**changes)
+        problem = self.model_copy(update=dict(Floored(**changes)))
+        problem.__pydantic_fields_set__ -= set(self.one_of) - changes.keys()
+        vars(problem).pop("fingerprint", None)
+        vars(problem)["scene"], problem._origin = self.scene.at_another_floor(problem), Origin(self.origin.files)
         return problem
 
     def run(self, method: str, settings: Settings) -> Candidate:

@@ -37,10 +37,11 @@ class Scene:
         self.ending = ending_part(self.process)
         self._reference_flows: Floats | NeverEnds | None = None
         self.trail: Trail | None = None
+        self.summit: Summit | None = None
 
     def at_another_floor(self, problem: "Randomize") -> "Scene":
         scene = copy(self)
-        scene.problem, scene.trail = problem, self.trail or Trail()
+        scene.problem, scene.trail, scene.summit = problem, self.trail or Trail(), self.summit if self.trail else None
         return scene
 
     @cached_property
@@ -55,6 +56,11 @@ class Scene:
     @cached_property
     def limits(self) -> Totals:
         return self.constraints.on(self.arena)
+
+    @cached_property
+    def stated(self) -> Totals:
+        """The reward, without a floor, and then the constraints, on the whole process."""
+        return self.constraints.on(self.process).after("reward_floor", self.process.rewards, -np.inf)
 
     def reference(self, process: Process) -> Floats:
         return reference_policy(process.mdp, self.problem.reference)[process.choices]
@@ -88,11 +94,11 @@ class Scene:
         settings.tick("evaluating the reference policy")
         self.reference_flows(settings)
         settings.tick("finding the best reward")
-        trail = self.trail or Trail()
-        trail.best = trail.best or find_best(arena, self.limits, settings)
-        target = Target(self, trail.best)
+        if not (self.trail and self.summit):  # only the points of a frontier share it
+            self.summit = Summit(self, find_best(arena, self.limits, settings))
+        target = Target(self, self.summit.best)
         if target.floor - target.best.reward > 1e-9 * target.best.scale:
-            check_best(target.best, self.limits)
+            target.summit.bounds  # noqa: B018 - it checks the best reward
             raise NoAnswer("infeasible", _out_of_reach(target), target.metrics)
         return target
 
@@ -101,7 +107,34 @@ class Scene:
         values = mdp.points.read(certificate.get("best_values"), "the certificate's best values")[arena.points]
         multipliers = Reader(certificate).floats("best_multipliers", len(self.limits))
         flows = None if flows is None else mdp.choices.read(flows, "the certificate's best flows")[arena.choices]
-        return Target(self, Best(arena, values, multipliers, flows))
+        best, known = Best(arena, values, multipliers, flows), self.summit
+        return Target(self, known.best if known and known.best.claims_as(best) else best)
+
+
+class Summit:
+    """What follows from a best reward alone, and so serves every floor."""
+
+    def __init__(self, scene: Scene, best: Best) -> None:
+        self.best, self.limits, self.arena = best, scene.limits, scene.arena
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        return check_best(self.best, self.limits)
+
+    @cached_property
+    def rows(self) -> Totals:
+        return self.before(self.limits, self.arena)
+
+    def before(self, limits: Totals, region: Process) -> Totals:
+        """The reward, without a floor, and then the limits.
+
+        Without terminal states all policies take equally many steps, so the rewards are centred, which saves digits.
+        """
+        mdp, centre, common = region.mdp, 0.0, 0.0
+        if mdp.deciding == len(mdp.states):
+            common = self.best.reward
+            centre = common / (float(np.sum(mdp.discount ** np.arange(mdp.horizon))) if mdp.horizon else region.longest)
+        return limits.after("reward_floor", region.rewards - centre, -np.inf, common)
 
 
 def _without(process: Process, barred: Mask) -> Process:
@@ -125,6 +158,11 @@ class Target:
         return scene.problem.floor(
             self.best.reward, lambda: dot(scene.process.rewards, scene.require_reference("`keep`"))
         )
+
+    @cached_property
+    def summit(self) -> Summit:
+        known = self.scene.summit
+        return known if known and known.best is self.best else Summit(self.scene, self.best)
 
     @property
     def bonus(self) -> Floats | None:
@@ -165,16 +203,10 @@ class Target:
 
     @cached_property
     def rows(self) -> Totals:
-        """The floor, and then the limits. The whole region meets a floor at the best reward.
-
-        Without terminal states all policies take equally many steps, so the rewards are centred, which saves digits.
-        """
-        region, mdp, centre, common = self.region, self.region.mdp, 0.0, 0.0
-        if mdp.deciding == len(mdp.states):
-            common = self.best.reward
-            centre = common / (float(np.sum(mdp.discount ** np.arange(mdp.horizon))) if mdp.horizon else region.longest)
-        floor = -np.inf if self.at_best else self.floor - common
-        return self.limits.after("reward_floor", region.rewards - centre, floor, common)
+        """The floor, and then the limits. The whole region meets a floor at the best reward."""
+        if self.at_best:
+            return self.summit.before(self.limits, self.region)
+        return (rows := self.summit.rows).floored(self.floor - rows.initial[0])
 
     @cached_property
     def pinned(self) -> Floats:
@@ -204,7 +236,7 @@ class Target:
     @property
     def certificate(self) -> dict[str, Any]:
         best, arena, choices = self.best, self.scene.arena, self.scene.process.mdp.choices
-        proof = {"best_values": arena.by_point(best.values, "value"), "best_multipliers": best.multipliers}
+        proof = {"best_values": arena.by_point(best.values, "value"), "best_multipliers": best.multipliers.copy()}
         if best.flows is not None:
             proof["best_flows"] = LabelledArray(choices, scatter(best.flows, arena.choices, len(choices)), "flow")
         return proof

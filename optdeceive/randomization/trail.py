@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from optdeceive.core.arrays import Floats, dot
-from optdeceive.markov.best import Best
 
 if TYPE_CHECKING:
     from optdeceive.randomization.exact import SoftResponse
@@ -29,7 +28,6 @@ class Trail:
     """An answer is smooth in its room, which is the best reward less its own, while the same limits bind."""
 
     def __init__(self) -> None:
-        self.best: Best | None = None
         self.rooms, self.known = deque[float](maxlen=KEPT), deque[Prediction](maxlen=KEPT)
 
     def add(self, found: "SoftResponse") -> None:

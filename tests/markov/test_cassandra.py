@@ -122,3 +122,32 @@ def test_entries_match_a_dense_array(seed):
             entries.set(index, value, line)
     places, values, _ = entries.nonzero()
     assert np.array_equal(places, dense.nonzero()) and np.array_equal(values, dense[dense != 0])
+
+
+def ring_lines(count=60):
+    head = f"discount: 0.9\nvalues: reward\nstates: {count}\nactions: on stay\nT: stay identity"
+    moves = [f"T: on : {state} : {(state + 1) % count} 1" for state in range(count)]
+    return [head, *moves, *(f"R: * : {state} : * {state}" for state in range(count)), "R: stay : 7 : * -1"]
+
+
+def test_a_long_run_of_entries_reads_as_single_ones(tmp_path):
+    (path := tmp_path / "ring.mdp").write_text("\n".join(ring_lines()))
+    mdp, expected = od.load(path, {"keep": 1}).mdp, np.arange(60.0).repeat(2)
+    expected[15] = -1
+    assert mdp.reward.expected == approx(expected)
+    assert mdp.transitions.indices.tolist() == [to for state in range(60) for to in ((state + 1) % 60, state)]
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("T: of : 19 : 20 1", "'of' is not one of the actions"),
+        ("T: on : 19 : 20 nan", "finite number"),
+        ("T: on : 19 : 20 0.5", "add up to 0.5"),
+    ],
+)
+def test_a_fault_inside_a_long_run_has_its_line(entry, message, tmp_path):
+    lines = ring_lines()
+    (path := tmp_path / "ring.mdp").write_text("\n".join([*lines[:20], entry, *lines[21:]]))
+    with pytest.raises(od.InputError, match=f"line 25: .*{message}"):
+        od.load(path, {"keep": 1})

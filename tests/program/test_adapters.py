@@ -152,10 +152,12 @@ def test_an_unknown_solver_lists_those_installed(name):
 
 def test_large_programs_run_in_a_child_that_can_be_killed(monkeypatch, tmp_path):
     monkeypatch.setattr(solvers, "LARGE", 0)
-    assert solve(diet(), "clarabel").duals == approx([1, 2, -1, 0], abs=1e-6)
-    with pytest.raises(od.InputError, match="refuses its options"):
-        solve(diet(), "clarabel", options={"no_such": 1})
-    (tmp_path / "cvxpy.py").write_text("import time\ntime.sleep(3600)")
+    soon = time.perf_counter() + 60
+    for name in ("clarabel", "scs"):
+        assert solve(diet(), name, deadline=soon).duals == approx([1, 2, -1, 0], abs=1e-6)
+    with pytest.raises(od.InputError, match="refuses the option"):
+        solve(diet(), "clarabel", options={"no_such": 1}, deadline=soon)
+    (tmp_path / "clarabel.py").write_text("import time\ntime.sleep(3600)")
     monkeypatch.syspath_prepend(tmp_path)
     assert solve(diet(), "clarabel", deadline=time.perf_counter() + 0.5).report == "stopped at the time limit"
 

@@ -1,10 +1,12 @@
 """The supervisor's likelihood-ratio test, tried on simulated episodes of both policies."""
 
 import numpy as np
+from scipy import sparse
 
-from optdeceive.core.arrays import Floats, Ints
+from optdeceive.core.arrays import Floats, Ints, offsets, scatter
 from optdeceive.deception.exact.scene import Scene
 from optdeceive.deception.supervisor import TRIALS, roc_curve
+from optdeceive.markov.episodes import Dice
 
 WATCHED_STEPS = 1_000
 
@@ -12,26 +14,22 @@ WATCHED_STEPS = 1_000
 def roc(scene: Scene, policy: Floats) -> Floats:
     """For a policy over all choices. The seed is fixed, and episodes are cut off after WATCHED_STEPS."""
     mdp, watch, random = scene.problem.mdp, scene.whole, np.random.default_rng(0)
-    matrix, ratios = mdp.transitions, watch.log_ratios(watch.chances(policy[watch.process.choices])).round(9)
-    ended, moves = scene.goals | (np.arange(len(mdp.states)) >= mdp.deciding), np.append(0, np.cumsum(matrix.data))
-
-    def draw(below: Floats, begins: Ints, ends: Ints) -> Ints:
-        spots = below[begins] + random.random(len(begins)) * (below[ends] - below[begins])
-        return np.minimum(np.searchsorted(below, spots, "right"), ends) - 1
-
-    def episodes(acting: Floats) -> Floats:
-        state, live = random.choice(len(mdp.start), TRIALS, p=mdp.start), np.arange(TRIALS)
-        totals, below = np.zeros(TRIALS), np.append(0, np.cumsum(acting))
-        for step in range(min(mdp.horizon or WATCHED_STEPS, WATCHED_STEPS)):
-            live, state, level = live[~ended[state]], state[~ended[state]], step % mdp.steps
-            if not len(live):
-                break
-            shift = level * len(mdp.actions)
-            choice = draw(below, shift + mdp.first[state], shift + mdp.first[state + 1])
-            successor = matrix.indices[draw(moves, matrix.indptr[choice - shift], matrix.indptr[choice - shift + 1])]
-            key = choice if watch.sees_actions else (level * mdp.deciding + state) * len(mdp.states) + successor
-            totals[live] += ratios[np.searchsorted(watch.keys, key)]
-            state = successor.astype(np.int64)
-        return totals.round(7)
-
-    return roc_curve(episodes(policy), episodes(scene.full_reference))
+    ratios, pairs = watch.log_ratios(watch.chances(policy[watch.process.choices])).round(9), len(mdp.actions)
+    ratios = scatter(ratios, watch.keys, len(policy)) if watch.sees_actions else ratios
+    ended, both = scene.goals | (np.arange(len(mdp.states)) >= mdp.deciding), np.append(policy, scene.full_reference)
+    bounds = offsets(np.tile(np.diff(mdp.first), 2 * mdp.steps))  # a row for each policy, step and state
+    acts = Dice(sparse.csr_array((both, np.arange(len(both)) % len(policy), bounds)), random.random)
+    moves, totals = Dice(mdp.transitions, random.random), np.zeros(2 * TRIALS)
+    state: Ints = random.choice(len(mdp.start), len(totals), p=mdp.start)
+    live = np.arange(len(totals))
+    for step in range(min(mdp.horizon or WATCHED_STEPS, WATCHED_STEPS)):
+        if (over := ended[state]).any():
+            live, state = live[~over], state[~over]
+        if not len(live):
+            break
+        point = step % mdp.steps * mdp.deciding + state
+        choice = acts.columns(point + (live >= TRIALS) * len(mdp.points))
+        state = moves.columns(choice - step % mdp.steps * pairs)
+        signal = choice if watch.sees_actions else np.searchsorted(watch.keys, point * len(mdp.states) + state)
+        totals[live] += ratios[signal]
+    return roc_curve(*totals.round(7).reshape(2, -1))
