@@ -5,18 +5,10 @@ from pathlib import Path
 
 import optdeceive as od
 
-SIZES = {
-    "randomize": (100, 1000),
-    "deceive-mdp": (100, 1000),
-    "irl": (100, 400),
-    "preference": (30, 100),
-    "mask": (10, 40),
-}
 SOLVERS = ["structured", "highs", "clarabel", "scs", "pyomo:highs", "pyomo:pounce"]
 
 folder = Path(sys.argv[1])
 if not (instances := folder / "instances").exists():
-    for kind, sizes in SIZES.items():
-        for size in sizes:
-            od.generate(kind, instances, size, seed=1)
+    od.generate_suite(instances, seed=1)
 print(od.compare(sorted(instances.glob("*.yaml")), folder, SOLVERS, time_limit=10))
+print(od.compare(sorted(instances.glob("randomize-[0-9]*.yaml")), folder / "lps", SOLVERS, "brlp", time_limit=10))

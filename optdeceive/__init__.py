@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from optdeceive.api.generating import generate as generate
+    from optdeceive.api.generating import generate_suite as generate_suite
     from optdeceive.api.kinds import KINDS as KINDS
     from optdeceive.api.loading import load as load
     from optdeceive.api.loading import schema as schema
@@ -58,7 +59,7 @@ if TYPE_CHECKING:
     from optdeceive.tracking.problem import Track as Track
 
 _MODULES = {
-    "api.generating": ["generate"],
+    "api.generating": ["generate", "generate_suite"],
     "api.kinds": ["KINDS"],
     "api.loading": ["load", "schema"],
     "api.solving": ["solve"],

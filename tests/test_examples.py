@@ -56,6 +56,12 @@ def test_the_talks_experiment():
     assert (curves["brlp"].diff(axis=1).iloc[:, 1:] > -1e-9).all().all()
 
 
+def test_the_talks_curves_run_the_right_way():
+    for curve in runpy.run_path(str(ROOT / "models" / "talk_curves.py"))["curves"]:
+        for _, table in curve.table().groupby("method"):
+            assert abs(table[curve.x].corr(table[curve.y], method="spearman")) > 0.9
+
+
 def test_the_radar_meets_the_riccati_equation_itself():
     model = runpy.run_path(str(ROOT / "models" / "cognitive_radar.py"))
     assert model["result"].metrics["garp"] and model["most_gained"] == pytest.approx(2, abs=1e-8)

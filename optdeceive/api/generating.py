@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from ruamel.yaml import YAML
 
-from optdeceive.api.kinds import find_kind
+from optdeceive.api.kinds import KINDS, find_kind
 from optdeceive.core.errors import InputError, quoted
 from optdeceive.core.problem import Data
 from optdeceive.core.settings import require_seed
@@ -41,3 +41,8 @@ def generate(kind: str, folder: PathLike, size: int, seed: int = 0) -> Path:
     require_new(writers)
     write_atomically(writers | {instance: partial(yaml.dump, document)})
     return instance
+
+
+def generate_suite(folder: PathLike, seed: int = 0) -> list[Path]:
+    """The standard instances for comparing solvers."""
+    return [generate(name, folder, size, seed) for name, kind in KINDS.items() for size in kind.problem.suite]

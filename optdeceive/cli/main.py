@@ -175,12 +175,17 @@ def new(kind: str, folder: Path) -> None:
 @main.command()
 @click.argument("kind")
 @click.argument("folder", type=PATH, metavar="DIR")
-@click.option("--size", type=float, required=True, metavar="N", help="Of states, observations, probes or rollouts.")
+@click.option("--size", type=float, metavar="N", help="Of states, observations, steps or the like.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="0 by default.")
-def generate(kind: str, folder: Path, size: float, seed: int) -> None:
-    """Write a seeded, random instance of any size, and its data."""
-    path = od.generate(kind, folder, int(size) if size.is_integer() else size, seed)  # type: ignore[arg-type]
-    click.echo(printable(f"Wrote {path} and its data."))
+def generate(kind: str, folder: Path, size: float | None, seed: int) -> None:
+    """Write a seeded, random instance of any size, and its data. The KIND `suite` is a standard set for `compare`."""
+    if (kind.lower() == "suite") != (size is None):
+        raise click.UsageError("Give --size for a kind, and none for the suite.")
+    if size is None:
+        written: object = f"{len(od.generate_suite(folder, seed))} instances in {folder}, and their"
+    else:
+        written = f"{od.generate(kind, folder, int(size) if size.is_integer() else size, seed)} and its"  # type: ignore[arg-type]
+    click.echo(printable(f"Wrote {written} data."))
 
 
 @main.command()

@@ -117,6 +117,8 @@ class Problem(Spec):
     kind: ClassVar[str]
     sizes: ClassVar[tuple[str, int, int]]
     """What the size of a generated instance counts, and its least and most."""
+    suite: ClassVar[tuple[int, ...]] = ()
+    """Its sizes in the standard suite, for a kind whose programs are worth comparing solvers on."""
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
 

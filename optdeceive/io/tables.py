@@ -128,6 +128,12 @@ def _require_modest_sheets(archive: zipfile.ZipFile, path: Path) -> None:
         limits.require_within(cells, limits.SHEET_CELLS, "cells in a sheet", "Delete the far-off cells.", path)
 
 
+def number_cells(column: NDArray[Any]) -> list[str]:
+    """The shortest text that reads back exactly, many times faster than by repr. NaN is an empty cell."""
+    numbers = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
+    return numbers[1:-1].decode().replace("null", "").split(",") if len(column) else []
+
+
 def write_csv(columns: Columns, path: Path) -> None:
     """Each distinct label is escaped once, where the csv module would examine every cell."""
 
@@ -136,8 +142,7 @@ def write_csv(columns: Columns, path: Path) -> None:
             joined = "\0".join(["", *column.names])
             risky = any(mark in joined for mark in (*'",;\t\r\n', *(f"\0{sign}" for sign in "'=+-@")))
             return (Coded(list(map(_cell, column.names)), column.codes) if risky else column).tolist()
-        numbers = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
-        return numbers[1:-1].decode().replace("null", "").split(",") if len(column) else []
+        return number_cells(column)
 
     rows = map(",".join, zip(*map(cells, columns.values()), strict=True))
     text = "\n".join([",".join(map(_cell, columns)), *rows, ""])

@@ -38,6 +38,7 @@ class Irl(Problem):
 
     kind = "irl"
     sizes = "states", 9, limits.STATES // 2
+    suite = 100, 300, 1_000
     shorthands: ClassVar = MDP_SHORTHANDS
 
     mdp: DynamicsField = Field(description="A path, or a mapping with a source and options. Its reward is optional.")

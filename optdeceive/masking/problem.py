@@ -37,6 +37,7 @@ class Mask(Probed):
 
     kind = "mask"
     sizes = "probes", 2, limits.PROBES
+    suite = 10, 30, 100
     one_of: ClassVar = ("margin", "margin_fraction")
 
     margin: Margin | None = Field(None, description="The target, in the units of the utility.")
@@ -117,8 +118,9 @@ class Mask(Probed):
             raise InputError(f"the method {method} cannot honour this", "Use the method `convex`.", key=(key,))
 
     def tradeoff(self, points: int) -> TradeOff:
+        """It stops short of 0, where responses merge, and one solve takes longer than all the others."""
         cost = "distance" if self.cost == "distance" else "utility_loss"
-        return TradeOff("margin_fraction", (np.arange(points)[::-1] / (points - 1)).tolist(), "margin", cost)
+        return TradeOff("margin_fraction", (np.arange(points, 0, -1) / points).tolist(), "margin", cost)
 
     def run(self, method: str, settings: Settings) -> Candidate:
         return methods.run(self, method, settings)

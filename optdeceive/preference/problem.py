@@ -57,6 +57,7 @@ class Preference(Observed):
 
     kind = "preference"
     sizes = "observations", 2, limits.OBSERVATIONS
+    suite = 30, 100, 300
     one_of = ("prices", "budgets")
 
     prices: Numbers = Field(None, description="The columns of prices. Without `data`, rows of numbers.")

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from optdeceive.core.arrays import Floats, Ints
+from optdeceive.io.tables import number_cells
 from optdeceive.program.names import names
 from optdeceive.program.program import Program
 
@@ -59,5 +60,5 @@ def _section(keyword: str, values: Floats, *coordinates: Ints) -> Iterator[str]:
     used = np.flatnonzero(values)
     if len(used):
         yield f"\n{keyword}\n{len(used)}"
-        columns = [axis[used].tolist() for axis in coordinates] or [used.tolist()]
-        yield from (" ".join(map(repr, entry)) for entry in zip(*columns, values[used].tolist(), strict=True))
+        columns = [number_cells(axis[used]) for axis in (*(coordinates or [np.arange(len(values))]), values)]
+        yield "\n".join(map(" ".join, zip(*columns, strict=True)))

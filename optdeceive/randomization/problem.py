@@ -34,6 +34,7 @@ class Randomize(MDPProblem, Floored):
 
     kind = "randomize"
     sizes = "states", 2, limits.STATES // 2
+    suite = 100, 300, 1_000
 
     mdp: MDPField = Field(description="A path, or a mapping with a source and options.")
     entropy: Literal["weighted", "additive"] = Field("weighted", description="Whether states count by their visits.")

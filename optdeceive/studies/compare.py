@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from importlib.metadata import distributions
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,12 @@ import orjson
 from optdeceive.api.kinds import KINDS
 from optdeceive.api.loading import load, run_model
 from optdeceive.core.errors import InputError, quoted, suggestion
-from optdeceive.io.files import PathLike, files_read, locate, reported, require_new, write_atomically
+from optdeceive.core.result import LIBRARIES
+from optdeceive.io.files import PathLike, files_read, locate, read_utf8, reported, require_new, write_atomically
 from optdeceive.io.tables import write_csv
 from optdeceive.jobs import pools
 from optdeceive.program.solvers import find_solver, installed_solvers
-from optdeceive.studies.runs import STRUCTURED, Instance, Row, Run
+from optdeceive.studies.runs import STRUCTURED, Instance, Row, Run, is_row
 from optdeceive.studies.study import Study
 
 JOURNAL, TABLE, PAGE = "runs.jsonl", "runs.csv", "report.html"
@@ -45,6 +47,13 @@ def _model_files(model: PathLike | None) -> tuple[Path, ...]:
     )
 
 
+@cache
+def _releases() -> bytes:
+    """Of the installed libraries and solvers, so that an upgrade outdates the journal."""
+    names = *LIBRARIES, "pounce-solver", "pyscipopt"
+    return orjson.dumps([[found.version for found in distributions(name=name)][:1] for name in names])
+
+
 def _instance(
     file: PathLike, overrides: Mapping[str, Any], code: tuple[Path, ...]
 ) -> tuple[Instance, dict[Path, bytes], str]:
@@ -57,7 +66,8 @@ def _instance(
         except InputError as error:
             found = str(error)
     contents = {path: path.read_bytes() for path in (*read, *code) if kind}
-    digest = hashlib.sha256(b"".join(hashlib.sha256(content).digest() for content in contents.values())).hexdigest()
+    parts = (hashlib.sha256(content).digest() for content in (_releases(), *contents.values()))
+    digest = hashlib.sha256(b"".join(parts)).hexdigest()
     return (
         Instance(str(file), kind, Path(file).resolve(), model, overrides, digest, time.perf_counter() - began),
         contents,
@@ -68,9 +78,9 @@ def _instance(
 def _read_journal(path: Path) -> dict[str, Row]:
     """A line that an interruption cut short is run again."""
     rows = {}
-    for line in path.read_bytes().splitlines() if path.exists() else ():
+    for line in read_utf8(path).splitlines() if path.exists() else ():
         with suppress(orjson.JSONDecodeError):
-            if not isinstance(row := orjson.loads(line), dict) or not {"key", "outcome"} <= row.keys():
+            if not is_row(row := orjson.loads(line)):
                 raise InputError("this is not the journal of a study", "Name another folder.", file=path)
             rows[row["key"]] = row
     return rows

@@ -28,6 +28,14 @@ WARM_UP_SECONDS = 1.0
 GRACE_SECONDS = 30.0  # for starting, warming up and compiling
 
 
+def is_row(given: Any) -> bool:
+    """Whether a line of a journal has what a study needs."""
+    texts = "key", "instance", "kind", "method", "solver", "outcome"
+    if not isinstance(given, dict) or not all(isinstance(given.get(name), str) for name in texts):
+        return False
+    return given["outcome"] != "solved" or isinstance(given.get("seconds"), float)
+
+
 @dataclass(frozen=True, eq=False)
 class Instance:
     """An instance, and the user's model file if there is one."""
@@ -37,7 +45,7 @@ class Instance:
     path: Path
     model: Path | None
     overrides: Mapping[str, Any]
-    digest: str  # of every file that they read
+    digest: str  # of every file that they read, and of the libraries' versions
     load_seconds: float
 
     def unpacked(self, contents: Mapping[Path, bytes], folder: Path) -> "Instance":

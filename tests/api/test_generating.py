@@ -22,12 +22,19 @@ def test_each_kind_at_its_least_size_and_above(kind, more, tmp_path):
     assert od.solve(first).status.answered
 
 
+def test_the_suite(cli, work):
+    assert "instances in suite" in cli("generate suite suite --seed 2")
+    problems = [od.load(file) for file in (work / "suite").glob("*.yaml")]
+    assert len(problems) >= 15 and all(problem.program().variable_blocks for problem in problems)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("randomize out --size 1", "Give from 2 to 5,000,000 states"),
         ("mask out --size 1e9", "Give from 2 to 20,000 probes"),
         ("mask out --size 2.5", "2.5 is not a size"),
+        ("mask out", "Give --size for a kind"),
         ("randomise out --size 9", "Did you mean 'randomize'"),
         ("randomize out --size 1e1", "randomize-10-0.yaml: this file exists already"),
     ],

@@ -91,7 +91,7 @@ def test_a_solver_that_hangs_is_killed(monkeypatch):
     assert set(psutil.Process().children()) <= before
 
 
-def test_a_killed_study_resumes_and_reuses_only_what_is_unchanged(work, cli):
+def test_a_killed_study_resumes_and_reuses_only_what_is_unchanged(work, cli, monkeypatch):
     line = "compare uav-patrol.yaml --solvers structured --methods exact,crlp --repeats 2 --out out"
     with subprocess.Popen([sys.executable, "-m", "optdeceive", *line.split()]) as study:
         wait_until(lambda: journal_rows(work / "out"))
@@ -106,6 +106,8 @@ def test_a_killed_study_resumes_and_reuses_only_what_is_unchanged(work, cli):
     assert od.compare(**keys).reused == 1 and od.compare(**keys, time_limit=9).reused == 0
     (work / "uav-patrol.csv").write_text((work / "uav-patrol.csv").read_text().replace(",0.9,4,", ",0.9,5,"))
     assert "The journal keeps 5 rows of other" in str(od.compare(**keys))
+    monkeypatch.setattr("optdeceive.studies.compare._releases", lambda: b"an upgraded solver")
+    assert od.compare(**keys).reused == 0
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_rows(work, tmp_path_factory):

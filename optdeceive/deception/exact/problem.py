@@ -47,6 +47,7 @@ class DeceiveMdp(MDPProblem):
 
     kind = "deceive-mdp"
     sizes = "states", 2, limits.STATES // 2
+    suite = 100, 300, 1_000
     one_of = ("weight", "max_kl", "reach")
 
     weight: Weight = None
