@@ -10,6 +10,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import assurance
 import choices
 import deceptions
 import frontiers
@@ -115,9 +116,16 @@ OF_MASKS = masks.mask, masks.many_probes, masks.noisy, masks.agreement, masks.hi
 OF_SIMULATORS = deceptions.compiling, deceptions.deceive, deceptions.rollouts, deceptions.gpu
 OF_MDPS = startup, best, files, brlp, exact, frontiers.frontier, deceptions.deceive_mdp
 OF_HIDDEN_STATES = observed.turn, observed.emt
-OF_MEMORY = deceptions.batch_memory, observed.team_memory, million  # first, since a child's peak counts its parent's
+OF_ASSURANCE = assurance.stealth, assurance.scenarios, assurance.evaluate, assurance.estimators
+OF_MEMORY = (
+    assurance.evaluate_memory,
+    deceptions.batch_memory,
+    observed.team_memory,
+    million,
+)  # first, since a child's peak counts its parent's
 CASES = {
-    case.__name__: case for case in (*OF_MEMORY, *OF_MDPS, *OF_CHOICES, *OF_MASKS, *OF_SIMULATORS, *OF_HIDDEN_STATES)
+    case.__name__: case
+    for case in (*OF_MEMORY, *OF_MDPS, *OF_CHOICES, *OF_MASKS, *OF_SIMULATORS, *OF_HIDDEN_STATES, *OF_ASSURANCE)
 }
 
 if __name__ == "__main__":

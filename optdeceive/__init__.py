@@ -29,8 +29,10 @@ if TYPE_CHECKING:
     from optdeceive.dynamics.distributions import Categorical as Categorical
     from optdeceive.dynamics.distributions import Gaussian as Gaussian
     from optdeceive.dynamics.distributions import Uniform as Uniform
+    from optdeceive.dynamics.pendulum import Pendulum as Pendulum
     from optdeceive.dynamics.simulator import Simulator as Simulator
     from optdeceive.dynamics.unicycle import Unicycle as Unicycle
+    from optdeceive.evaluation.problem import Evaluate as Evaluate
     from optdeceive.io.results import save_result as save_result
     from optdeceive.irl.problem import Irl as Irl
     from optdeceive.markov.best import best_reward as best_reward
@@ -51,6 +53,8 @@ if TYPE_CHECKING:
     from optdeceive.program.solvers import register_solver as register_solver
     from optdeceive.randomization.problem import Randomize as Randomize
     from optdeceive.randomization.team.problem import RandomizeTeam as RandomizeTeam
+    from optdeceive.robust.problem import Robust as Robust
+    from optdeceive.stealth.problem import Stealth as Stealth
     from optdeceive.studies.compare import compare as compare
     from optdeceive.studies.frontier import Frontier as Frontier
     from optdeceive.studies.frontier import frontier as frontier
@@ -72,8 +76,10 @@ _MODULES = {
     "deception.sampled.online": ["Controller"],
     "deception.sampled.problem": ["Deceive"],
     "dynamics.distributions": ["Categorical", "Gaussian", "Uniform"],
+    "dynamics.pendulum": ["Pendulum"],
     "dynamics.simulator": ["Simulator"],
     "dynamics.unicycle": ["Unicycle"],
+    "evaluation.problem": ["Evaluate"],
     "io.results": ["save_result"],
     "irl.problem": ["Irl"],
     "markov.best": ["best_reward"],
@@ -91,6 +97,8 @@ _MODULES = {
     "program.solvers": ["installed_solvers", "register_solver"],
     "randomization.problem": ["Randomize"],
     "randomization.team.problem": ["RandomizeTeam"],
+    "robust.problem": ["Robust"],
+    "stealth.problem": ["Stealth"],
     "studies.compare": ["compare"],
     "studies.frontier": ["Frontier", "frontier"],
     "tracking.emt": ["emt_program", "emt_update"],

@@ -45,4 +45,6 @@ def generate(kind: str, folder: PathLike, size: int, seed: int = 0) -> Path:
 
 def generate_suite(folder: PathLike, seed: int = 0) -> list[Path]:
     """The standard instances for comparing solvers."""
-    return [generate(name, folder, size, seed) for name, kind in KINDS.items() for size in kind.problem.suite]
+    wanted = [(name, size) for name, kind in KINDS.items() for size in kind.problem.suite]
+    require_new(path for name, size in wanted for path in Path(folder).glob(f"{name}-{size}-{seed}[-.]*"))
+    return [generate(name, folder, size, seed) for name, size in wanted]

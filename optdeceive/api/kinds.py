@@ -127,6 +127,31 @@ KINDS = {
             "model",
             (".pomdp", ".dpomdp"),
         ),
+        Kind(
+            "stealth",
+            "The most harm that an undetected sensor attack can do, and the cheapest defences",
+            ("riccati", "witness"),
+            "stealth.problem:Stealth",
+            ("spoofed-car.yaml",),
+        ),
+        Kind(
+            "robust",
+            "The strategy with the best mean return against the worst few adversaries",
+            ("lp", "herd", "single", "population", "nominal"),
+            "robust.problem:Robust",
+            ("convoy.yaml", "convoy-payoffs.csv"),
+            "payoffs",
+            TABLES,
+        ),
+        Kind(
+            "evaluate",
+            "The returns of candidate policies from logged episodes, and which one to deploy",
+            ("tabular",),
+            "evaluation.problem:Evaluate",
+            ("maintenance.yaml", "maintenance-logs.csv", "maintenance-policies.csv"),
+            "logs",
+            TABLES,
+        ),
     )
 }
 

@@ -16,6 +16,8 @@ from optdeceive.io.files import PathLike, extension, files_read, locate, reading
 
 INSTANCE_FORMAT = 1
 INSTANCE_EXTENSIONS = (".yaml", ".yml", ".json")
+LIMITS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+BARE = {"mdp": "file", "simulator": "name"}  # what a lone text stands for
 
 
 def load(file: PathLike, overrides: Mapping[str, Any] | None = None, model: PathLike | None = None) -> Problem:
@@ -74,10 +76,10 @@ def _override(data: dict[str, Any], kind: Kind, dotted: str, value: Any) -> Key:
     """Set a key, and return its path. One of several exclusive keys replaces the others."""
     parts = kind.problem.shorthands.get(dotted, dotted).split(".")
     if parts[0] in kind.problem.one_of and value is not None:
-        for other in kind.problem.one_of:
+        for other in set(kind.problem.one_of) - {parts[0]}:
             data.pop(other, None)
-    if parts[0] == "mdp" and len(parts) > 1 and isinstance(data.get(parts[0]), str):
-        data[parts[0]] = {"file": data[parts[0]]}
+    if parts[0] in BARE and len(parts) > 1 and isinstance(data.get(parts[0]), str):
+        data[parts[0]] = {BARE[parts[0]]: data[parts[0]]}
     node: Any = data
     path: Key = ()
     for depth, part in enumerate(parts, 1):
@@ -96,8 +98,8 @@ def _override(data: dict[str, Any], kind: Kind, dotted: str, value: Any) -> Key:
 
 
 def run_model(path: Path) -> Mapping[str, Any]:
-    """It can import its neighbours, as a script can."""
-    sys.path.insert(0, folder := str(path.resolve().parent))
+    """It can import its neighbours, as a script can, also later from inside a function."""
+    sys.path[:] = dict.fromkeys([str(path.resolve().parent), *sys.path])
     try:
         return runpy.run_path(str(path), run_name="model")
     except Exception as fault:
@@ -106,8 +108,6 @@ def run_model(path: Path) -> Mapping[str, Any]:
         lines = [frame.lineno for frame in extract_tb(fault.__traceback__) if frame.filename == str(path)]
         place = f"line {lines[-1]}" if lines else ""
         raise InputError(f"it raised {fault!r}", "Correct the file.", file=path, place=place) from fault
-    finally:
-        sys.path.remove(folder)
 
 
 def _resolve(node: Any, names: Mapping[str, Any] | None, key: Key) -> Any:
@@ -125,11 +125,18 @@ def _resolve(node: Any, names: Mapping[str, Any] | None, key: Key) -> Any:
     return names[name]
 
 
+def _with_limits(node: Any) -> Any:
+    """Behind a validator, pydantic leaves a number's limits under its own names."""
+    if isinstance(node, dict):
+        return {LIMITS.get(key, key): _with_limits(part) for key, part in node.items()}
+    return list(map(_with_limits, node)) if isinstance(node, list) else node
+
+
 def schema(kind: str | None = None) -> dict[str, Any]:
     """The JSON Schema of one kind's instance files, or of all."""
     schemas, shared = [], dict[str, Any]()
     for chosen in [find_kind(kind)] if kind else KINDS.values():
-        own = chosen.problem.model_json_schema()
+        own = _with_limits(chosen.problem.model_json_schema())
         shared |= own.pop("$defs", {})
         header = {"kind": {"const": chosen.name}, "format": {"const": INSTANCE_FORMAT}, "$schema": {"type": "string"}}
         schemas.append(own | {"properties": header | own["properties"], "required": ["kind", *own.get("required", [])]})

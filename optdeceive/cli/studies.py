@@ -20,7 +20,7 @@ from optdeceive.cli.options import (
     working_on,
 )
 from optdeceive.cli.terminal import interruptible, output_diverted, progress
-from optdeceive.core.errors import printable
+from optdeceive.core.errors import InputError, printable
 
 
 @click.command()
@@ -45,6 +45,8 @@ def frontier(
     from optdeceive.io import results
     from optdeceive.studies.frontier import outputs
 
+    if len(vary) > 1:
+        raise InputError("--vary is given twice", "Give one key and its values.")
     if out:
         outputs(out)
     with working_on(file) as report:

@@ -61,6 +61,11 @@ class Kernel:
         return njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **self.options)(function)
 
 
+def fitting(kernel: Kernel, steps: float) -> Any:
+    """The kernel, compiled if a job of this many inner steps is worth that."""
+    return kernel.compiled if worth_compiling(steps) else kernel
+
+
 class Leaf(Kernel):
     """A short kernel that allocates nothing. Counting references to its arrays would take longer than its work."""
 

@@ -1,6 +1,7 @@
 """The errors that optdeceive raises, and the wording that they share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import islice
 from typing import Any
@@ -47,6 +48,16 @@ class OutOfTime(NoAnswer):
 
 class CheckFailed(OptdeceiveError):
     """An answer, or its certificate, does not stand up to the check."""
+
+
+@contextmanager
+def under(key: str) -> Iterator[None]:
+    """Blame this key for any InputError that names no file."""
+    try:
+        yield
+    except InputError as error:
+        error.key = () if error.file else (key, *error.key)
+        raise
 
 
 def quoted(value: object) -> str:

@@ -102,6 +102,13 @@ class Labels:
 
     parts: Mapping[str, Coded]
 
+    @classmethod
+    def product(cls, **parts: Iterable[Any]) -> Self:
+        """Every combination of these names, with the last part changing fastest."""
+        names = [list(map(str, part)) for part in parts.values()]
+        codes = np.indices(tuple(map(len, names)), dtype=np.int32).reshape(len(names), -1)
+        return cls(dict(zip(parts, map(Coded, names, codes), strict=True)))
+
     def __len__(self) -> int:
         return len(next(iter(self.parts.values()))) if self.parts else 1
 
@@ -110,6 +117,12 @@ class Labels:
 
     def __getitem__(self, rows: Any) -> "Labels":
         return Labels({name: part[rows] for name, part in self.parts.items()})
+
+    def by_step(self, steps: int) -> "Labels":
+        """These labels once for each step, counted from 0."""
+        numbers = Coded(list(map(str, range(steps))), np.arange(steps, dtype=np.int32).repeat(len(self)))
+        tiled = {name: Coded(part.names, np.tile(part.codes, steps)) for name, part in self.parts.items()}
+        return Labels({"step": numbers, **tiled})
 
     def at(self, row: int) -> tuple[str, ...]:
         return tuple(part.at(row) for part in self.parts.values())

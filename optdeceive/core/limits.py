@@ -33,6 +33,16 @@ TURNS = 10_000
 TRACKED_STEPS = 20_000_000  # episodes × steps × agents × targets
 BELIEF_NUMBERS = 50_000_000  # states × joint actions, and states × states for an estimator of the user's own
 LOOK_AHEAD = 1_000_000_000  # (joint actions × observations) ** depth
+PLANT = 500  # states, or sensors
+PLANT_NUMBERS = 30_000_000  # horizon × (states + sensors)²
+SIMULATED_NUMBERS = 2_000_000_000  # trials × horizon × (states + sensors)
+PAYOFFS = 25_000_000
+ADVERSARIES = 1_000  # that learn
+GAINS = 5_000  # of a linear policy and one adversary together
+LOGGED_STEPS = 100_000_000
+BACKUPS = 500_000_000  # the horizon × the distinct transitions of some logs
+UNROLLED = 20_000_000  # the same, for their program
+POLICIES = 10_000
 PATH_NUMBERS = 50_000_000  # episodes × steps × components
 
 

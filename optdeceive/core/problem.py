@@ -177,7 +177,7 @@ class Problem(Spec):
         """Draw actions for use: from the operating system's secure generator, unless seeded."""
         raise InputError(
             f"a result of {self.kind} holds no policy to draw from",
-            "Sample a result of randomize, randomize-team, deceive-mdp, deceive or track.",
+            "Sample a result of randomize, randomize-team, deceive-mdp, deceive, track or robust.",
         )
 
     @classmethod

@@ -46,6 +46,11 @@ def mixed_column(cells: Sequence[Any]) -> Coded | NDArray[Any]:
     return Coded.of("" if cell is None else str(cell) for cell in cells)
 
 
+def table_of(records: Sequence[Mapping[str, Any]]) -> Columns:
+    """Records with the same keys, whose values are numbers, text or None."""
+    return {key: mixed_column([record[key] for record in records]) for key in records[0]}
+
+
 class Records(Sequence[Any]):
     """Dictionaries with the same keys. NaN reads as None, and so does a whole record that is not `present`."""
 

@@ -31,6 +31,12 @@ def differ_in_mean(draws: Floats, others: Floats) -> bool:
     return bool(abs(draws.mean() - others.mean()) > 6 * both.std() * (1 / len(draws) + 1 / len(others)) ** 0.5 + 1e-6)
 
 
+def means_differ(draws: Floats, others: Floats, floor: float = 0.0) -> bool:
+    """The same for any numbers, with eight standard errors. `floor` is a difference that never counts."""
+    allowed = 8 * (draws.var() / len(draws) + others.var() / len(others)) ** 0.5 + 1e-6 * np.abs(draws).max()
+    return not abs(draws.mean() - others.mean()) <= allowed + floor
+
+
 def fresh_seed() -> int:
     return secrets.randbits(63)
 

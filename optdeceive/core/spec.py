@@ -30,7 +30,7 @@ def as_label(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else label(value)
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | Real) else value
 
 
@@ -50,7 +50,7 @@ Source = Annotated[Any, WithJsonSchema({"type": "string"})]  # in Python, also a
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Count = Annotated[int, BeforeValidator(_as_count)]
 Label = Annotated[str, BeforeValidator(as_label, json_schema_input_type=str | float)]
-LabelList = Annotated[tuple[Label, ...], BeforeValidator(_as_list, json_schema_input_type=list[Label] | Label)]
+LabelList = Annotated[tuple[Label, ...], BeforeValidator(as_list, json_schema_input_type=list[Label] | Label)]
 
 
 class Spec(BaseModel):

@@ -1,5 +1,6 @@
 """Numbers and tables for a terminal."""
 
+import math
 from collections.abc import Sequence
 
 from optdeceive.core.errors import printable
@@ -12,6 +13,13 @@ def number(value: float | None, digits: int = 7) -> str:
 def note(**figures: float | None) -> str:
     known = [f"{name} {number(value)}" for name, value in figures.items() if value is not None]
     return f"  ({', '.join(known)})" if known else ""
+
+
+def estimate(value: float, interval: Sequence[float]) -> str:
+    """With about two digits of the interval's width."""
+    width, size = interval[1] - interval[0], max(map(abs, interval))
+    digits = min(2 + math.ceil(math.log10(size / width)), 7) if width > 0 else 7
+    return f"{number(value, digits)}  [{number(interval[0], digits)}, {number(interval[1], digits)}]"
 
 
 def counted(count: int, noun: str) -> str:

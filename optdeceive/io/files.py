@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from optdeceive.core import limits
 from optdeceive.core.errors import InputError, suggestion
@@ -44,9 +44,21 @@ def files_read() -> Iterator[list[Path]]:
         _records.reset(token)
 
 
+def placed(name: PathLike) -> Path:
+    """A path in an instance, which is relative to the instance file."""
+    return _folder.get() / name
+
+
+def anchored(given: Any) -> Any:
+    """A path, or a mapping with paths among its values, that still holds once the instance has been read."""
+    if isinstance(given, dict):
+        return {key: anchored(part) if isinstance(part, str | os.PathLike) else part for key, part in given.items()}
+    return placed(given).absolute() if isinstance(given, str | os.PathLike) else given
+
+
 def locate(name: PathLike) -> Path:
     """The path of an input, which is noted so that no output replaces it."""
-    path = _folder.get() / name
+    path = placed(name)
     if not os.path.isfile(path):  # noqa: PTH113 - unlike Path.is_file, it takes an over-long name in its stride
         if os.path.exists(path):  # noqa: PTH110
             raise InputError("this is not a regular file", "Give the path of a file.", file=path)

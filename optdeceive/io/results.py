@@ -28,7 +28,7 @@ def to_json(data: Any) -> bytes:
     return orjson.dumps(data, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _sha256(path: Path) -> str:
+def sha256(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -62,7 +62,7 @@ def save_result(result: Result, folder: PathLike) -> Path:
 
     def write_large(name: str, path: Path) -> None:
         write_arrays(getattr(large[name], "columns", {name: large[name]}), path)
-        references[name] = {"file": f"{name}.npz", "rows": _rows(large[name]), "sha256": _sha256(path)}
+        references[name] = {"file": f"{name}.npz", "rows": _rows(large[name]), "sha256": sha256(path)}
 
     tables = result.problem.tables(result)
     writers: dict[Path, Writer] = {folder / f"{name}.npz": partial(write_large, name) for name in large}
@@ -99,7 +99,7 @@ def read_result(name: PathLike) -> dict[str, Any]:
         for key, value in part.items():
             if isinstance(value, dict) and isinstance(value.get("sha256"), str):
                 table = locate(path.with_name(Path(str(value.get("file"))).name or "-"))
-                if _sha256(table) != value["sha256"]:
+                if sha256(table) != value["sha256"]:
                     raise CheckFailed(f"{table.name} has changed since the result was saved")
                 columns = read_arrays(table)
                 part[key] = columns[key] if list(columns) == [key] else columns

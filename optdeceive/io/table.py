@@ -125,6 +125,7 @@ class Table:
                 self.columns[key] = column if self.kept is None else _compact(column[self.kept])
             if key in self.repeated and spelt.count(name) == 1:
                 self.exact[name] = self.columns[key]
+        self.index = None if keys[0] else columns[0] if self.kept is None else columns[0][self.kept]
         if not len(self):
             raise InputError("the table has no rows", "Add them below the header.", file=source)
 

@@ -101,10 +101,10 @@ class ModelFile:
             spans.append(slice(at - begin, tokens.position - begin))
         rest, sizes = entries.shape[len(index) :], [math.prod(_shape(field)) for field in fields[len(spans) :]]
         if not rest:
-            if self.team:
-                tokens.skip(":")
+            plain = not self.team or tokens.skip(":")  # without that colon, a row of numbers can look the same
             entries.set(index, tokens.number(), line)
-            self._repeats(key, begin, spans)
+            if plain:
+                self._repeats(key, begin, spans)
         elif key != "r" and tokens.skip("uniform"):
             entries.set(index, 1 / sizes[-1], line)
         elif key != "r" and sizes == [self.states.size] * 2 and tokens.skip("identity"):

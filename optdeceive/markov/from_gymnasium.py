@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from optdeceive.core.errors import InputError, quoted, suggestion
+from optdeceive.core.errors import InputError
 from optdeceive.core.labels import Coded, label
+from optdeceive.io.environments import make_environment
 from optdeceive.markov.assembly import Transitions
 
 
 def gymnasium_transitions(environment: Any) -> Transitions:
     """A transition that terminates in state s leads to the terminal state `end:s`, since s may have rows of its own."""
-    made = _make(environment) if isinstance(environment, str) else environment
+    made = make_environment(environment) if isinstance(environment, str) else environment
     model: Any = getattr(made, "unwrapped", made)
     if not isinstance(getattr(model, "P", None), dict):
         remedy = "Use one that has, such as FrozenLake-v1, Taxi-v4 or CliffWalking-v1."
@@ -35,18 +36,3 @@ def gymnasium_transitions(environment: Any) -> Transitions:
         start=None if start is None else np.pad(np.asarray(start)[list(model.P)], (0, len(named.names) - len(model.P))),
         terminal=[name for name in named.names if name.startswith("end:")],
     )
-
-
-def _make(name: str) -> Any:
-    try:
-        import gymnasium
-    except ImportError:
-        raise InputError("gymnasium is not installed", "Run `pip install gymnasium`.", key=("gymnasium",)) from None
-    # Only registered names: for `module:Name`, gymnasium would import the module, and so run its code.
-    if name not in gymnasium.registry:
-        cause = f"there is no environment {quoted(name)}"
-        raise InputError(cause, suggestion(name, gymnasium.registry), key=("gymnasium",))
-    try:
-        return gymnasium.make(name)
-    except (gymnasium.error.Error, ImportError) as fault:
-        raise InputError(f"it cannot be made ({fault})", "Use a tabular environment.", key=("gymnasium",)) from None

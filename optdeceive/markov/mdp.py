@@ -135,11 +135,7 @@ class MDP:
         return self._by_step({"state": Coded(self.states, self.pair_states), "action": self.actions})
 
     def _by_step(self, parts: dict[str, Coded]) -> Labels:
-        if self.horizon is None:
-            return Labels(parts)
-        steps = np.repeat(np.arange(self.horizon, dtype=np.int32), len(parts["state"]))
-        tiled = {name: Coded(part.names, np.tile(part.codes, self.horizon)) for name, part in parts.items()}
-        return Labels({"step": Coded([str(step) for step in range(self.horizon)], steps), **tiled})
+        return Labels(parts) if self.horizon is None else Labels(parts).by_step(self.horizon)
 
     @cached_property
     def process(self) -> "Process":

@@ -5,13 +5,14 @@ This is Dantzig-Wolfe decomposition, with Wentges's smoothing of the prices.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints, dot
 from optdeceive.core.labels import Coded, Labels
 from optdeceive.core.settings import Settings
-from optdeceive.markov.bellman import Mix, hard_optimum
+from optdeceive.markov.bellman import UNMIXED, Mix, hard_optimum
 from optdeceive.markov.best import FULL_ACCURACY, Best
 from optdeceive.markov.chain import policy_visits, visit_tolerance
 from optdeceive.markov.constrained import infeasible, limit_multipliers, relax, solve_lp
@@ -28,6 +29,23 @@ class _Column:
     choices: Ints
     visits: Floats
     totals: Floats  # the reward, then the limited totals
+
+
+class Mixture(NamedTuple):
+    values: Floats  # of the best policy at the prices
+    prices: Floats
+    flows: Floats
+    policies: tuple[Ints, ...]
+
+
+class Mixer(Protocol):
+    feasible: bool
+
+    def solve(self, totals: Floats) -> tuple[Floats, Floats]:
+        """From a row of totals for each policy: their weights in the best mixture, and the totals' prices."""
+
+    def owed(self, prices: Floats) -> float:
+        """What to take from the best priced total, to get a bound."""
 
 
 class Master:
@@ -56,10 +74,30 @@ class Master:
             return self.solve(totals)
         return values[weight.span], np.append(self.feasible, limit_multipliers(program, self.solution, limits))
 
+    def owed(self, prices: Floats) -> float:
+        return self.limits.owed(prices[1:])
+
 
 def best_mixture(process: Process, limits: Totals, settings: Settings, mix: Mix, seeds: Sequence[Ints]) -> Best:
     """`seeds` are deterministic policies to begin with, such as those of a nearby problem."""
     rows, master = limits.after("reward", process.rewards, -np.inf), Master(limits, settings)
+    found = mixture(process, rows, master, process.rewards, settings, mix, seeds)
+    if not master.feasible:
+        raise infeasible(limits, limits.matrix @ found.flows)
+    return Best(process, found.values, found.prices[1:], found.flows, found.policies)
+
+
+def mixture(
+    process: Process,
+    rows: Totals,
+    master: Mixer,
+    rewards: Floats,
+    settings: Settings,
+    mix: Mix = UNMIXED,
+    seeds: Sequence[Ints] = (),
+    gap: float = 1e-13,
+) -> Mixture:
+    """It begins with the best policy for the rewards, and ends when none adds more than the relative gap."""
 
     def flows(choices: Ints, visits: Floats) -> Floats:
         return mix.of(process.taking(choices)) * process.spread(visits)
@@ -68,25 +106,23 @@ def best_mixture(process: Process, limits: Totals, settings: Settings, mix: Mix,
         visits = policy_visits(process, mix.of(process.taking(choices)), visit_tolerance(process, 1e-3), settings)
         return _Column(choices, visits, rows.matrix @ flows(choices, visits))
 
-    optimum = hard_optimum(process, process.rewards, FULL_ACCURACY, settings, mix)
-    columns, centre, lowest = [*map(column, [optimum.choices, *seeds])], np.zeros(len(rows)), np.inf
+    optimum = hard_optimum(process, rewards, FULL_ACCURACY, settings, mix)
+    columns, centre, lowest, phase = [*map(column, [optimum.choices, *seeds])], np.zeros(len(rows)), np.inf, False
     while True:
-        settings.tick(f"best reward: mixing {len(columns)} policies")
+        settings.tick(f"mixing {len(columns)} policies")
         weights, prices = master.solve(totals := np.array([known.totals for known in columns]))
-        if centre[0] != prices[0] or lowest == np.inf:
-            centre, lowest = prices, np.inf
+        if phase != master.feasible or lowest == np.inf:
+            centre, lowest, phase = prices, np.inf, master.feasible
         for tried in (SMOOTHING * centre + (1 - SMOOTHING) * prices, prices):
             optimum = hard_optimum(process, rows.priced(tried), FULL_ACCURACY, settings, mix, optimum.values)
             new = column(optimum.choices)
-            if (bound := dot(tried, new.totals) - limits.owed(tried[1:])) < lowest:
+            if (bound := dot(tried, new.totals) - master.owed(tried)) < lowest:
                 centre, lowest = tried, bound
-            noise = 1e-13 * dot(np.abs(prices), rows.sizes(flows(new.choices, new.visits)))
+            noise = gap * dot(np.abs(prices), rows.sizes(flows(new.choices, new.visits)))
             if ((new.totals - totals) @ prices).min() > noise:
                 columns.append(new)
                 break
         else:  # no policy improves the mixture
-            if not master.feasible:
-                raise infeasible(limits, weights @ totals[:, 1:])
             used = [(weight, known) for weight, known in zip(weights, columns, strict=True) if weight > 0]
             mixed = np.sum([weight * flows(known.choices, known.visits) for weight, known in used], axis=0)
-            return Best(process, optimum.values, prices[1:], mixed, tuple(known.choices for _, known in used))
+            return Mixture(optimum.values, prices, mixed, tuple(known.choices for _, known in used))

@@ -6,17 +6,16 @@ import numpy as np
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
-from optdeceive.core.result import Result
+from optdeceive.core.arrays import Floats
 from optdeceive.core.text import short
 from optdeceive.markov.mdp import MDP
 
 MOST = 40  # states or actions that stay legible
 
 
-def draw_policy(mdp: MDP, result: Result, figure: Figure | SubFigure) -> tuple[float, float]:
+def draw_policy(mdp: MDP, policy: Floats, visited: Floats, figure: Figure | SubFigure) -> tuple[float, float]:
     """With a horizon, each state's policy is averaged over the steps, weighted by its visits. It gives its inches."""
-    policy = result.solution["policy"].values.reshape(mdp.steps, -1)
-    by_step = result.solution["visits"].values.reshape(mdp.steps, -1)
+    policy, by_step = policy.reshape(mdp.steps, -1), visited.reshape(mdp.steps, -1)
     visits, flows = by_step.sum(axis=0), (policy * by_step[:, mdp.pair_states]).sum(axis=0)
     states = np.sort(np.argsort(-visits, kind="stable")[: min(MOST, np.count_nonzero(visits))])
     pairs = np.flatnonzero(np.isin(mdp.pair_states, states))

@@ -57,17 +57,18 @@ def saved_policy(mdp: MDP, saved: Any) -> Floats:
     return policy
 
 
-def _read(mdp: MDP, given: Any, widen: bool) -> tuple[MDP, LabelledArray]:
+def policy_table(given: Any) -> Table:
     if isinstance(given, np.ndarray | list):  # for states and actions that are numbered
         given = {state: dict(enumerate(row)) if np.ndim(row) else row for state, row in enumerate(given)}
     elif getattr(given, "ndim", None) == 1 and hasattr(given, "to_dict"):
         given = given.to_dict()
     if isinstance(given, LabelledArray):
-        table = Table("the policy", LAYOUT, list(given.columns), list(given.columns.values()), first_row=1)
-    elif isinstance(given, Mapping):
-        table = _from_mapping(given)
-    else:
-        table = read_table(given, LAYOUT)
+        return Table(None, LAYOUT, list(given.columns), list(given.columns.values()), first_row=1)
+    return _from_mapping(given) if isinstance(given, Mapping) else read_table(given, LAYOUT)
+
+
+def _read(mdp: MDP, given: Any, widen: bool) -> tuple[MDP, LabelledArray]:
+    table = policy_table(given)
     try:
         if widen:
             starts, listed = mdp.start > 0, mdp.lookup.positions(table.labels("state").names)
@@ -75,7 +76,7 @@ def _read(mdp: MDP, given: Any, widen: bool) -> tuple[MDP, LabelledArray]:
             mdp = replace(mdp, start=starts / starts.sum())
         return mdp, LabelledArray(mdp.choices, _probabilities(mdp, table), "probability")
     except InputError as error:
-        if isinstance(given, Mapping | LabelledArray):  # the rows are ours, and mean nothing to the user
+        if table.source is None:  # the rows are ours, and mean nothing to the user
             error.file, error.place = None, ""
         elif isinstance(given, str | os.PathLike):
             error.file = table.source

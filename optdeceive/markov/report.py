@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from optdeceive.core.arrays import Floats
-from optdeceive.core.result import Result
 from optdeceive.core.text import aligned
 from optdeceive.markov.mdp import MDP
 
@@ -19,8 +18,7 @@ def likely_actions(names: Sequence[str], chances: Floats) -> str:
     return ", ".join(shown + ["..."] * (len(likely) > len(shown)))
 
 
-def policy_lines(mdp: MDP, result: Result) -> list[str]:
-    policy, visits = result.solution["policy"].values, result.solution["visits"].values
+def policy_lines(mdp: MDP, policy: Floats, visits: Floats) -> list[str]:
     visited = np.flatnonzero(visits)  # the first steps, or else the busiest states
     shown_points = (visited if mdp.horizon else visited[np.argsort(-visits[visited], kind="stable")])[:SHOWN_POINTS]
     rows = [[*mdp.points.parts, "visits", "policy"]]

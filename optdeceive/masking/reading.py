@@ -12,6 +12,7 @@ from optdeceive.core import limits
 from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import InputError, listed, quoted
 from optdeceive.core.labels import column_key
+from optdeceive.io.matrices import as_number
 from optdeceive.io.table import Layout, Table
 from optdeceive.io.tables import read_table
 from optdeceive.masking.agent import Agent
@@ -65,6 +66,8 @@ def rows_of_numbers(given: Any, first: int = 0) -> Floats:
     if not isinstance(given, list | tuple | np.ndarray) or getattr(given, "ndim", 1) == 0 or not len(given):
         raise InputError(f"{quoted(given)} holds no probes", "Give rows of numbers, or a table.", key=("probes",))
     numeric = isinstance(given, np.ndarray) and given.dtype.kind in "fiu" and given.ndim == 2
+    if not numeric:
+        given = [list(map(as_number, row)) if isinstance(row, list) else row for row in given]
     for at, row in enumerate(() if numeric else given):
         if not hasattr(row, "__len__") or isinstance(row, str | Mapping) or not all(map(_is_number, row)):
             raise error(at, 0, f"probe {first + at} is {quoted(row)}", "Give a number for each good.")

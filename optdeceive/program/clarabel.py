@@ -46,7 +46,12 @@ def solve(program: Program, settings: Settings) -> Solution:
     hessian = program.squares.hessian(width) if program.squares else sparse.csc_array((width, width))
     objective = sparse.triu(hessian, format="csc"), -program.sense * linear.cost
     bounds = np.where(signs > 0, upper[rows], -lower[rows])
-    found = clarabel.DefaultSolver(*objective, matrix, bounds, cones, _options(settings)).solve()
+    options = _options(settings)
+    try:
+        solver = clarabel.DefaultSolver(*objective, matrix, bounds, cones, options)
+    except Exception as fault:  # it has no class of error of its own
+        raise InputError(f"clarabel refuses its options ({fault})", "See its list of options.") from None
+    found = solver.solve()
     status = STATUSES.get(report := str(found.status), "error")
     if status in ("infeasible", "unbounded"):  # after an error, its last point may still be of use
         return Solution(status, report)

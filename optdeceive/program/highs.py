@@ -10,7 +10,9 @@ import highspy
 import numpy as np
 from scipy import sparse
 
+from optdeceive.core.arrays import Floats, Mask
 from optdeceive.core.errors import InputError, OptdeceiveError, quoted
+from optdeceive.core.labels import Labels
 from optdeceive.core.settings import Settings
 from optdeceive.core.threads import abandoned
 from optdeceive.program.names import names
@@ -112,3 +114,16 @@ def run(highs: Any, settings: Settings) -> Any:
     if highs.run() == highspy.HighsStatus.kError:
         return highspy.HighsModelStatus.kSolveError
     return highs.getModelStatus()
+
+
+def cheapest_cover(sets: Mask, costs: Floats, settings: Settings) -> tuple[Mask | None, str]:
+    """The cheapest columns that meet every row of `sets`; or None, and HiGHS's reason."""
+    program, unit = Program(), float(costs[costs > 0].min(initial=np.inf))
+    chosen = program.variables("chosen", Labels.product(column=range(len(costs))), 0, sets.any(axis=0))
+    program.rows("met", Labels.product(row=range(len(sets))), {chosen: 1.0 * sets}, lower=1)
+    program.minimize({chosen: costs / max(unit, 1e-12 * costs.max())})
+    highs, whole = _load(program, named=False), np.full(len(costs), highspy.HighsVarType.kInteger)
+    require_ok(highs.changeColsIntegrality(len(costs), np.arange(len(costs)), whole), "mark the choices")
+    set_options(highs, {"mip_rel_gap": 1e-9})
+    solved = (status := run_milp(highs, settings)).name == "kOptimal"
+    return np.array(highs.getSolution().col_value) > 0.5 if solved else None, highs.modelStatusToString(status)

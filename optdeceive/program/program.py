@@ -294,8 +294,9 @@ class Program:
         """The number of a row there."""
         return (block := _named(self.row_blocks, name)).span.start + block.position(*labels)
 
-    def expression(self, variables: Mapping[str, Any], name: str, *labels: Any) -> Any:
-        """One variable, or what one row limits, in terms of `to_cvxpy`'s variables."""
+    def expression(self, variables: Any, name: str, *labels: Any) -> Any:
+        """One variable, or what one row limits, in terms of what `to_cvxpy` returned, or of its variables."""
+        variables = getattr(variables, "variables", variables)
         block = _named({**self.row_blocks, **self.variable_blocks}, name)
         at = block.position(*labels)
         if not isinstance(block, Rows):

@@ -62,6 +62,7 @@ def to_pyomo(program: Program, block: Any = None) -> Any:
         for variable, *numbers in zip(variables, part.lower.tolist(), part.upper.tolist(), part.initial, strict=True):
             variable.bounds = _bound(numbers[0]), _bound(numbers[1])
             variable.set_value(float(numbers[2]), skip_validation=True)
+            variable.stale = True
     x, linear = _members(block, program.variable_blocks.values()), program.matrices()
 
     def weighted(coefficients: list[float], columns: list[int]) -> Any:
@@ -104,6 +105,13 @@ def to_pyomo(program: Program, block: Any = None) -> Any:
 
 def block_values(program: Program, block: Any) -> list[float | None]:
     return [variable.value for variable in _members(block, program.variable_blocks.values())]
+
+
+def untouched(program: Program, block: Any) -> bool:
+    """Whether the variables still hold the starting point that they were given."""
+    members = _members(block, parts := program.variable_blocks.values())
+    starts = np.concatenate([part.initial for part in parts])
+    return all(variable.stale and variable.value == start for variable, start in zip(members, starts, strict=True))
 
 
 def block_duals(program: Program, block: Any) -> Floats | None:

@@ -95,6 +95,7 @@ SOLVERS = {
         Solver("scip", _scip, SMOOTH - {"relative entropy"}, _SCIP),
     )
 }
+BUILT_IN = dict(SOLVERS)
 ALIASES = {
     "highspy:highs": "highs",
     "cvxpy:clarabel": "clarabel",

@@ -67,8 +67,8 @@ def brlp(target: Target, settings: Settings, solver: Solver | None = None) -> An
             found[0.0] = outcome[1]
         if not target.at_best or len(scene.limits):
             brentq(surplus, 0, 1, xtol=BETA_TOLERANCE, maxiter=500)
-    except OutOfTime:
-        message = OUT_OF_TIME
+    except OutOfTime as stop:
+        message = OUT_OF_TIME if settings.seconds_left <= 0 else f"{stop} This is the best answer so far."
     beta, policy = found.popitem()
     if undecided and not message:
         message = f"The LP at β = {min(undecided):.7g} could be neither solved nor refuted, so no higher β was taken."

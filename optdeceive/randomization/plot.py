@@ -9,7 +9,7 @@ from optdeceive.markov.plot import draw_policy
 
 def draw(mdp: MDP, result: Result, figure: Figure) -> None:
     figure.set_layout_engine("constrained")
-    figure.set_size_inches(draw_policy(mdp, result, figure))
+    figure.set_size_inches(draw_policy(mdp, result.solution["policy"].values, result.solution["visits"].values, figure))
     metrics = result.metrics
     figure.suptitle(
         f"Entropy {result.objective:.4g} nats ({result.status}) at reward {metrics['reward']:.4g},"

@@ -58,7 +58,12 @@ def describe(problem: "Randomize", result: Result) -> list[str]:
     ]
     if metrics["beta"] is not None:
         facts.append(["beta", f"{number(metrics['beta'])} of the reference policy"])
-    lines = [*aligned(facts), "", *policy_lines(mdp, result), *constraint_lines(result, mdp.discount)]
+    lines = [
+        *aligned(facts),
+        "",
+        *policy_lines(mdp, result.solution["policy"].values, result.solution["visits"].values),
+        *constraint_lines(result, mdp.discount),
+    ]
     if mdp.hidden_states:
         lines += ["", VISIBLE_STATES]
     if barred := len(scene.process.choices) - len(scene.arena.choices):

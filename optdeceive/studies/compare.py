@@ -2,14 +2,13 @@
 
 import hashlib
 import os
-import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import distributions
 from itertools import product
+from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +18,13 @@ from optdeceive.api.kinds import KINDS
 from optdeceive.api.loading import load, run_model
 from optdeceive.core.errors import InputError, quoted, suggestion
 from optdeceive.core.result import LIBRARIES
-from optdeceive.io.files import PathLike, files_read, locate, read_utf8, reported, require_new, write_atomically
+from optdeceive.io.files import PathLike, files_read, locate
 from optdeceive.io.tables import write_csv
 from optdeceive.jobs import pools
-from optdeceive.program.solvers import find_solver, installed_solvers
-from optdeceive.studies.runs import STRUCTURED, Instance, Row, Run, is_row
+from optdeceive.program import solvers as table
+from optdeceive.program.solvers import ALIASES, BUILT_IN, find_solver, installed_solvers
+from optdeceive.studies.journal import Journal
+from optdeceive.studies.runs import STRUCTURED, Instance, Row, Run
 from optdeceive.studies.study import Study
 
 JOURNAL, TABLE, PAGE = "runs.jsonl", "runs.csv", "report.html"
@@ -34,17 +35,29 @@ def _names(given: Iterable[str] | str | None) -> list[str]:
 
 
 def _model_files(model: PathLike | None) -> tuple[Path, ...]:
-    """The model file, which is run for its solvers, and the modules and packages beside it that it imports."""
+    """The model file, and the modules and packages beside it that it can import."""
     if model is None:
         return ()
-    run_model(path := locate(model).resolve())
-    imported = {Path(file): name for name, own in list(sys.modules.items()) if (file := getattr(own, "__file__", None))}
-    return path, *sorted(
-        file
-        for file, name in imported.items()
-        if file.is_relative_to(path.parent)
-        and file.relative_to(path.parent).parts[0].partition(".")[0] == name.partition(".")[0]
-    )
+    finder = ModuleFinder([str((path := locate(model).resolve()).parent)])
+    finder.run_script(str(path))
+    return path, *sorted({Path(file) for own in finder.modules.values() if (file := vars(own)["__file__"])} - {path})
+
+
+def _solvers(given: Iterable[str] | str | None, model: PathLike | None) -> list[str]:
+    """Each run starts a new process, which knows only our solvers and those that the model file registers."""
+    before = dict(table.SOLVERS)
+    if model is not None:
+        run_model(locate(model))
+    local = {name for name, own in table.SOLVERS.items() if own is before.get(name) and own is not BUILT_IN.get(name)}
+    names = _names(given) or [STRUCTURED, *(name for name in installed_solvers() if name not in local)]
+    for name in set(names) - {STRUCTURED}:
+        if (found := find_solver(name).name) in local:
+            cause = f"the solver {quoted(name)} is registered only in this process"
+            raise InputError(cause, "Register it in a file, and give that as `model`.")
+        if found != ALIASES.get(name, name):
+            remedy = f"Put its program on PATH, or choose from {', '.join(installed_solvers())}."
+            raise InputError(f"the solver {quoted(name)} is not installed", remedy)
+    return names
 
 
 @cache
@@ -75,17 +88,6 @@ def _instance(
     )
 
 
-def _read_journal(path: Path) -> dict[str, Row]:
-    """A line that an interruption cut short is run again."""
-    rows = {}
-    for line in read_utf8(path).splitlines() if path.exists() else ():
-        with suppress(orjson.JSONDecodeError):
-            if not is_row(row := orjson.loads(line)):
-                raise InputError("this is not the journal of a study", "Name another folder.", file=path)
-            rows[row["key"]] = row
-    return rows
-
-
 def compare(
     files: Sequence[PathLike] | PathLike,
     out: PathLike,
@@ -109,15 +111,12 @@ def compare(
         0 < time_limit < 1e9 and 0 < memory_limit < 1e9 and all(isinstance(n, int) and n > 0 for n in (repeats, jobs))
     ):
         raise InputError("a limit is not positive and finite, or the repeats or jobs are no count", "Correct it.")
-    folder, code, methods = Path(out), _model_files(model), _names(methods)
-    solvers = _names(solvers) or [STRUCTURED, *installed_solvers()]
-    for name in set(solvers) - {STRUCTURED}:
-        find_solver(name)
+    folder, solvers, methods = Path(out), _solvers(solvers, model), _names(methods)
+    code, journal = _model_files(model), Journal(folder / JOURNAL)
     for name in set(methods) - (known := {method: None for kind in KINDS.values() for method in kind.methods}).keys():
         raise InputError(f"no kind has the method {quoted(name)}", suggestion(name, known))
-    if not (folder / JOURNAL).exists():
-        require_new([folder / TABLE, folder / PAGE])
-    earlier, rows, runs = _read_journal(folder / JOURNAL), dict[str, Row](), list[Run]()
+    journal.require_own([folder / TABLE, folder / PAGE])
+    earlier, rows, runs = journal.rows, dict[str, Row](), list[Run]()
     given = [files] if isinstance(files, str | os.PathLike) else files
     for file in {Path(own).resolve(): own for own in given}.values():
         instance, contents, found = _instance(file, overrides or {}, code)
@@ -127,18 +126,16 @@ def compare(
             rows[row["key"]] = earlier.get(row["key"], row) if instance.kind else row
             if instance.kind and row["key"] not in earlier:
                 runs.append(replace(run, contents=contents) if scheduler else run)
-    with reported(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        journal = (folder / JOURNAL).open("ab", buffering=0)
-    with journal:
-        for done, row in enumerate(pools.on_cluster(runs, scheduler) if scheduler else pools.locally(runs, jobs), 1):
-            journal.write(b"\n" + orjson.dumps(row))
-            rows[row["key"]] = row
-            if progress:
-                progress(f"{done:,} of {len(runs):,} runs")
+    if not any(row["kind"] for row in rows.values()):
+        raise InputError("no instance loads", next((row["message"] for row in rows.values()), "Name some files."))
+    for done, row in enumerate(pools.on_cluster(runs, scheduler) if scheduler else pools.locally(runs, jobs), 1):
+        journal.append(row)
+        rows[row["key"]] = row
+        if progress:
+            progress(f"{done:,} of {len(runs):,} runs")
     study = Study(list(rows.values()), time_limit, len(rows.keys() & earlier), len(earlier.keys() - rows.keys()))
     page = study.html().encode()
-    write_atomically(
+    journal.write(
         {folder / TABLE: partial(write_csv, study.columns), folder / PAGE: lambda path: path.write_bytes(page)}
     )
     return study

@@ -97,6 +97,8 @@ class Frontier:
 
 def outputs(folder: Path) -> list[Path]:
     """They must not exist yet."""
+    if folder.is_file():
+        raise InputError("this is not a folder", "Choose another name.", file=folder)
     require_new(paths := [folder / name for name in FILES])
     return paths
 
@@ -168,15 +170,20 @@ def frontier(
     base = problem if isinstance(problem, Problem) else load(problem, {**(overrides or {}), **first}, model)
     sweep, found = _sweep(base, points, vary), []
     reloading = file is not None and sweep.x == sweep.key
+
+    def at(value: Any, earlier: Problem) -> Problem:
+        if file and reloading:
+            return load(file, {**(overrides or {}), sweep.key: value}, model)
+        return earlier.following(**{sweep.key: value})
+
+    for value in sweep.values if vary else ():  # a bad value must not waste the solves before it
+        at(value, base)
     for method in dict.fromkeys(map(base.choose_method, [methods] if isinstance(methods, str) else methods or [""])):
         current = base
         for value in sweep.values:
             if progress:
                 progress(f"{method} at {sweep.key}={_text(value)}")
-            if file and reloading:
-                current = load(file, {**(overrides or {}), sweep.key: value}, model)
-            else:
-                current = current.following(**{sweep.key: value})
+            current = at(value, current)
             result = solve(current, method, **settings)
             found.append(_point(value if reloading else getattr(current, sweep.key), result))
     y = sweep.y

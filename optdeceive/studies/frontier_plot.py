@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def draw(frontier: "Frontier", figure: Figure) -> None:
     answered = [point for point in frontier.points if Status(point["status"]).answered]
     numeric = all(isinstance(frontier.figure_of(point, frontier.x), Real | None) for point in answered)
-    (figure.get_figure() or figure).set_layout_engine("constrained")  # it may be a subfigure
+    (figure.get_figure(root=True) or figure).set_layout_engine("constrained")  # it may be a subfigure
     axes = figure.subplots()
     for method in dict.fromkeys(point["method"] for point in answered):
         points = [point for point in answered if point["method"] == method]

@@ -28,14 +28,6 @@ WARM_UP_SECONDS = 1.0
 GRACE_SECONDS = 30.0  # for starting, warming up and compiling
 
 
-def is_row(given: Any) -> bool:
-    """Whether a line of a journal has what a study needs."""
-    texts = "key", "instance", "kind", "method", "solver", "outcome"
-    if not isinstance(given, dict) or not all(isinstance(given.get(name), str) for name in texts):
-        return False
-    return given["outcome"] != "solved" or isinstance(given.get("seconds"), float)
-
-
 @dataclass(frozen=True, eq=False)
 class Instance:
     """An instance, and the user's model file if there is one."""

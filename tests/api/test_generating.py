@@ -3,6 +3,9 @@ import pytest
 import optdeceive as od
 
 COUNTS = {
+    "steps": lambda problem: problem.horizon,
+    "actions": lambda problem: len(problem.payoffs.values),
+    "logged steps": lambda problem: od.solve(problem).metrics["steps"],
     "states": lambda problem: len((getattr(problem, "mdp", None) or problem.model).states),
     "observations": lambda problem: len(problem.choices.budgets.spend),
     "probes": lambda problem: len(problem.agent),

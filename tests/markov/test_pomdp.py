@@ -161,3 +161,11 @@ def test_the_instances_are_those_that_the_worked_model_builds(tmp_path):
         else:
             pairs = zip(*(arrays_of(od.POMDP.from_file(file)) for file in (path, shipped)), strict=True)
             assert all(np.allclose(*pair) for pair in pairs)
+
+
+def test_rows_after_an_entry_without_its_last_colon_stay_rows(tmp_path):
+    names = [f"a{at}" for at in range(20)]
+    head = f"agents: 2\ndiscount: 1\nstates: 2\nactions:\n{' '.join(names)}\nb\nobservations:\n1\n1\nO: * : * : * : 1\n"
+    rows = "".join(f"T: {name} b : {state} :\n0 1\n" for name in names for state in (0, 1))
+    (path := tmp_path / "rows.dpomdp").write_text(f"{head}T: a0 b : 0 : 1 1\n{rows}")
+    assert set(od.POMDP.from_file(path).mdp.transitions.indices) == {1}

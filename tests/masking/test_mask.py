@@ -185,3 +185,10 @@ def test_pieces_give_the_same_answer(monkeypatch):
     monkeypatch.setattr("optdeceive.masking.agent.CELLS", 200)
     pieces = solved(probes(30, 2), margin_fraction=0.2, keep_garp=True)[0]
     assert pieces.metrics == approx(whole.metrics, rel=1e-5)
+
+
+def test_probes_in_yaml_as_people_write_numbers(tmp_path):
+    (path := tmp_path / "mask.yaml").write_text(
+        "kind: mask\nprobes: [[1e0, 0.50], [.5, 1]]\nutility: {family: power}\nmargin: 0.1"
+    )
+    assert od.load(path).fingerprint == od.load(path, {"probes": [[1, 0.5], [0.5, 1]]}).fingerprint

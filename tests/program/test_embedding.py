@@ -152,3 +152,19 @@ def test_members_by_label(work):
     ]:
         with pytest.raises(od.InputError, match=message):
             call()
+
+
+def test_only_a_solved_model_of_this_program_gives_values_and_duals(work):
+    program = (problem := od.load("uav-patrol.yaml")).program("crlp")
+    (other := problem.program("brlp", beta=0.1).to_highs()).run()
+    for wrong in (program.to_pyomo(), od.load("convoy.yaml").program().to_highs()):
+        with pytest.raises(od.InputError, match="no values here"):
+            program.values(wrong)
+    with pytest.raises(od.InputError, match="no duals here"):
+        od.load("convoy.yaml").program().duals(other)
+    (highs := program.to_highs()).run()
+    gains = program.duals(highs)["balance"].values
+    highs.changeColsCost(count := highs.getNumCol(), range(count), -program.matrices().cost)
+    highs.setMinimize()
+    highs.run()
+    assert program.duals(highs)["balance"].values == pytest.approx(gains)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
@@ -202,7 +203,37 @@ def test_bad_input(cli, work):
             (f"--scheduler tcp://127.0.0.1:{closed.getsockname()[1]}", "no scheduler answered"),
         ]:
             assert message in cli(f"compare uav-patrol.yaml --out out {flags}", 2)
+    (work / "out").mkdir()
     (work / "out" / "runs.jsonl").write_text('{"x": 1}')
     assert "not the journal of a study" in cli("compare uav-patrol.yaml --out out", 2)
     (work / "runs.csv").write_text("mine")
     assert "exists already" in cli("compare uav-patrol.yaml --out .", 2)
+
+
+def test_a_study_credits_only_the_solver_that_runs(work, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda _: None)
+    with pytest.raises(od.InputError, match="'ipopt' is not installed"):
+        od.compare("uav-patrol.yaml", "out", "ipopt")
+    monkeypatch.setitem(solvers.SOLVERS, "highs", replace(solvers.SOLVERS["highs"]))
+    with pytest.raises(od.InputError, match="only in this process"):
+        od.compare("uav-patrol.yaml", "out", "highs")
+
+
+def test_a_resaved_journal_resumes_and_an_edited_table_is_kept(work, cli):
+    cli(line := "compare uav-patrol.yaml --solvers structured,highs --out out")
+    table = (work / "out" / "runs.csv").read_text()
+    pd.read_json("out/runs.jsonl", lines=True).to_json("out/runs.jsonl", orient="records", lines=True)
+    assert "of which 2 were in the journal" in cli(line)
+    assert "no instance loads" in cli("compare missing.yaml --out out", 2)
+    (work / "out" / "runs.csv").write_text(table + "my note")
+    assert "not as the study wrote it" in cli(line, 2) and (work / "out" / "runs.csv").read_text().endswith("my note")
+
+
+def test_a_neighbour_that_is_imported_late_counts(work):
+    (work / "late_part.py").write_text("from optdeceive.program.highs import solve")
+    solver = "def late(*given):\n    import late_part\n    return late_part.solve(*given)\n"
+    (work / "late.py").write_text(f"import optdeceive as od\n{solver}od.register_solver('late', late)")
+    keys = {"files": "uav-patrol.yaml", "out": "out", "solvers": "late", "methods": "crlp", "model": "late.py"}
+    assert od.compare(**keys).rows[0]["outcome"] == "solved"
+    (work / "late_part.py").write_text("solve = None")
+    assert od.compare(**keys).rows[0]["outcome"] == "crash"

@@ -9,6 +9,7 @@ from scipy import sparse
 import optdeceive as od
 
 QUICK = {
+    "stealth": {"horizon": 20},
     "randomize-team": {"horizon": 2, "constraints": []},
     "mask-noisy": {"samples": 500, "trials": 0},
     "deceive": {"samples": 20_000, "episodes": 2},
@@ -21,6 +22,8 @@ CURVES = {
     "mask-decoy": 1,
     "deceive-mdp": -1,
     "deceive": -1,
+    "stealth": 1,
+    "robust": -1,
 }
 
 

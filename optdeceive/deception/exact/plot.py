@@ -31,7 +31,7 @@ def draw(scene: Scene, result: Result, figure: Figure) -> None:
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[2, 1])[0]
     shown = {"deceptive": policy[arena.choices] * arena.spread(result.solution["visits"].values[arena.points])}
     if (cells := _cells(mdp)) is None:
-        width, height = draw_policy(mdp, result, left)
+        width, height = draw_policy(mdp, result.solution["policy"].values, result.solution["visits"].values, left)
     else:
         with suppress(NeverEnds, IllConditioned):  # then only the deceptive flows can be drawn
             shown = {"reference": (usual := scene.reference(arena)) * arena.spread(scene.visits(arena, usual))} | shown

@@ -30,7 +30,11 @@ def describe(scene: Scene, result: Result) -> list[str]:
         facts["value"] = ["chance of arriving", number(metrics["reach_probability"]) + usual]
     errors = f"errs on one episode: false alarms plus misses are at least {floor or 0:.3g}"
     facts["floor"] = ["the supervisor", "is sure to notice, by watching for long enough" if floor is None else errors]
-    lines = [*aligned(list(facts.values())), "", *policy_lines(problem.mdp, result)]
+    lines = [
+        *aligned(list(facts.values())),
+        "",
+        *policy_lines(problem.mdp, result.solution["policy"].values, result.solution["visits"].values),
+    ]
     if scene.goals[: problem.mdp.deciding].any():
         lines += ["", "The figures count up to the first arrival. From then on, follow the reference."]
     if scene.unending:

@@ -96,9 +96,7 @@ class Watch:
         from optdeceive.deception.exact.kernels import blend
 
         backed, policy = np.empty(process.size), np.empty(len(gains))
-        values, kernel = backed if process.mdp.horizon else values, blend
-        if compiled.worth_compiling(500 * len(gains)):
-            kernel = blend.compiled
+        values, kernel = backed if process.mdp.horizon else values, compiled.fitting(blend, 500 * len(gains))
         width = process.size if process.mdp.horizon else 512  # with a horizon, it runs backward induction
         given = process.arrays, self._arrays, process.discount, gains, values, backed, policy
         in_threads(lambda low: kernel(*given, low, min(low + width, process.size)), range(0, process.size, width))

@@ -19,7 +19,7 @@ from optdeceive.core.spec import Count
 from optdeceive.deception.sampled import check, methods, report
 from optdeceive.deception.sampled.keys import Samples, Simulated
 from optdeceive.deception.tradeoff import Budget, Weight, cost_against_kl
-from optdeceive.dynamics.unicycle import Unicycle
+from optdeceive.dynamics.built_in import identity
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,9 +62,7 @@ class Deceive(Problem, Simulated):
         return ("paths", "reference_paths", "roc")
 
     def content(self) -> Iterator[Any]:
-        given = self.simulator
-        built_in = [given.goal, given.steps, given.variance, given.hazards] if isinstance(given, Unicycle) else None
-        yield orjson.dumps(built_in) if built_in else self.model.survey.fingerprint
+        yield identity(self.simulator)
         yield orjson.dumps([self.weight, self.max_kl, self.samples, self.episodes, self.precision])
 
     def tradeoff(self, points: int) -> TradeOff | None:

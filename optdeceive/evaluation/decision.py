@@ -1,0 +1,88 @@
+"""From the estimates to a ranking, refusals, and the policy to deploy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from optdeceive.core.problem import Status, Verdict
+from optdeceive.evaluation.estimates import Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Of one policy. The first estimate decides."""
+
+    estimates: Mapping[str, Estimate]
+    uncovered: float  # its chance of a decision that the logs do not show
+    gap: str | None  # where most of that is
+    unfinished: float | None = None  # its discounted chance of outlasting the horizon
+
+
+@dataclass(frozen=True)
+class Rules:
+    max_uncovered: float
+    min_effective: float
+
+    def refusal(self, found: Assessment, estimate: Estimate) -> str | None:
+        if found.uncovered > self.max_uncovered:
+            return f"{found.uncovered:.1%} of its episodes leave the logs; most often {found.gap}"
+        if not estimate.effective_samples >= self.min_effective:
+            return f"the logs are worth only {estimate.effective_samples:.2g} of its episodes"
+        return None
+
+    def decide(self, assessments: Mapping[str, Assessment], logged: Estimate) -> Verdict:
+        rows, deciding = list[dict[str, Any]](), dict[str, Estimate]()
+        for name, found in assessments.items():
+            for position, (estimator, estimate) in enumerate(found.estimates.items()):
+                refusal = self.refusal(found, estimate)
+                value, low, high = [None] * 3 if refusal else [estimate.value, *estimate.interval]
+                figures = {"value": value, "low": low, "high": high, "effective_samples": estimate.effective_samples}
+                rows.append({"policy": name, "estimator": estimator, **figures, "refusal": refusal})
+                if not (position or refusal):
+                    deciding[name] = estimate
+        ranking = sorted(deciding, key=lambda name: -deciding[name].value)
+        rivals = max(len(ranking) - 1, 1)
+        contenders = [name for name in ranking if not deciding[ranking[0]].beats(deciding[name], rivals)]
+        ranks, first = {name: rank for rank, name in enumerate(ranking, 1)}, rows[0]["estimator"]
+        policies = [
+            {"policy": (name := row["policy"]), "rank": ranks.get(name)}
+            | {key: row[key] for key in ("value", "low", "high", "effective_samples")}
+            | {"uncovered": assessments[name].uncovered, "unfinished": assessments[name].unfinished}
+            | {"may_be_best": name in contenders if name in ranks else None, "refusal": row["refusal"]}
+            for row in rows
+            if row["estimator"] == first
+        ]
+        policies.sort(key=lambda policy: policy["rank"] or len(rows) + 1)
+        best = deciding[ranking[0]] if ranking else None
+        metrics = {
+            "deploy": ranking[0] if len(contenders) == 1 else None,
+            "best": ranking[0] if best else None,
+            "best_value": best and best.value,
+            "contenders": len(contenders),
+            "refused": len(assessments) - len(ranking),
+            "logged_return": logged.value,
+            "beats_logged": best and (True if best.beats(logged, len(ranking)) else None),
+        }
+        if best and logged.beats(best, 1):
+            metrics["beats_logged"] = False
+        return Verdict(
+            Status.ESTIMATE if best else Status.FAILED,
+            message=_disagreement(rows) if best else "The logs cover none of the policies.",
+            metrics=metrics,
+            solution={"policies": policies, "estimates": rows},
+            intervals={"logged_return": logged.interval} | ({"best_value": best.interval} if best else {}),
+        )
+
+
+def _disagreement(rows: list[dict[str, Any]]) -> str | None:
+    """A model of the logs needs states that tell the future, and weights need true probabilities."""
+    answered: dict[str, list[dict[str, Any]]] = {}
+    for row in rows:
+        if row["value"] is not None:
+            answered.setdefault(row["policy"], []).append(row)
+    for name, own in answered.items():
+        upper, lower = max(own, key=lambda row: row["low"]), min(own, key=lambda row: row["high"])
+        if upper["low"] - lower["high"] > 1e-9 * abs(upper["low"]):
+            cause = f"For {name!r}, the intervals of {upper['estimator']} and {lower['estimator']} do not meet."
+            return f"{cause} The states may hide something that matters, or the logged probabilities may be wrong."
+    return None

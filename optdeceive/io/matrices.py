@@ -1,0 +1,112 @@
+"""A matrix that a user gives: as rows of numbers, or as a table, perhaps with names for its rows and columns."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Real
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainValidator
+
+from optdeceive.core.arrays import Floats
+from optdeceive.core.errors import InputError, quoted
+from optdeceive.core.labels import Coded, label
+from optdeceive.io.table import Layout
+from optdeceive.io.tables import read_table
+
+LARGEST = 1e100
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    values: Floats  # a single number, or a flat list, keeps its own shape
+    rows: Sequence[str] = ()
+    columns: Sequence[str] = ()
+
+
+def read_matrix(given: Any) -> Matrix:
+    if isinstance(given, Matrix):
+        return given
+    if isinstance(as_number(given), str | os.PathLike):
+        return _from_table(given)
+    if hasattr(given, "columns") and hasattr(given, "index"):
+        return Matrix(numbers_in(given.to_numpy()), _names(given.index), _names(given.columns))
+    return Matrix(numbers_in(given))
+
+
+def as_number(cell: Any) -> Any:
+    """YAML leaves `1e-4` and `0.10` as text."""
+    with suppress(ValueError):
+        return float(cell) if isinstance(cell, str) else cell
+    return cell
+
+
+def numbers_in(given: Any) -> Floats:
+    """A number, a list of them, or rows of them."""
+    if not (isinstance(given, np.ndarray) and given.dtype.kind in "fiu"):
+        given = given.tolist() if hasattr(given, "tolist") else given
+        rows = [_cells(row) for row in _cells(given)]
+        for at, cells in enumerate(rows):
+            for cell in cells:
+                if isinstance(cell, bool) or not isinstance(cell, Real) or not (cell <= LARGEST and -cell <= LARGEST):
+                    raise _no_number(at, cell)
+            if len(cells) != len(rows[0]):
+                raise InputError(
+                    f"row {at} has {len(cells)} numbers, and row 0 has {len(rows[0])}", "Give rows of one length."
+                )
+        nested = _is_list(given) and any(map(_is_list, given))
+        given = rows if nested else [cells[0] for cells in rows] if _is_list(given) else rows[0][0]
+    values: Floats = np.ma.filled(np.ma.array(given, dtype=float, copy=True), np.nan)
+    if values.ndim > 2 or not values.size:
+        raise InputError(f"the shape {values.shape} is not that of a matrix", "Give rows of numbers, or a table.")
+    for at in np.argwhere(~(np.abs(flat := np.atleast_1d(values)) <= LARGEST))[:1]:
+        raise _no_number(at[0], float(flat[tuple(at)]))
+    return np.asarray(values, order="C")
+
+
+def _is_list(given: Any) -> bool:
+    return isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0
+
+
+def _cells(given: Any) -> list[Any]:
+    return list(map(as_number, given if _is_list(given) else [given]))
+
+
+def _no_number(row: int, cell: Any) -> InputError:
+    return InputError(f"row {row} holds {quoted(cell)}", f"Give numbers within ±{LARGEST:g}.")
+
+
+def _names(given: Iterable[Any], file: object = None) -> list[str]:
+    for name, count in Counter(names := list(map(label, given))).items():
+        if count > 1 or not name:
+            cause = f"the name {quoted(name)} appears twice" if name else "a row has no name"
+            raise InputError(cause, "Give each row, and each column, a name of its own.", file=file)
+    return names
+
+
+def _from_table(path: Any) -> Matrix:
+    table = read_table(path, Layout(()))
+    table.require_no_total()
+    columns, index = table.further, table.index
+    if index is None and columns == list(map(str, range(len(columns)))):
+        cause = "the first row counts from 0, and may be a header or numbers"
+        raise InputError(cause, "Put a header of names above the numbers.", file=table.source)
+    named = columns != [f"column {at + 1}" for at in range(len(columns))]
+    if index is None and len(columns) > 1 and table.holds_text(columns[0]):
+        index = table.labels(columns.pop(0))
+    values = np.column_stack([table.numbers(name) for name in columns])
+    counts = len(values) > 2 and values[0, 0] in (0, 1) and (np.diff(values[:, 0]) == 1).all()
+    if index is None and named and counts:
+        cause = f"the column {quoted(columns[0])} counts the rows, and may hold their names or numbers"
+        raise InputError(cause, "Clear its heading if it names them, or else add a column of names.", file=table.source)
+    rows = [] if index is None else index.tolist()
+    unnamed = isinstance(index, Coded) and not any(rows)  # a table that starts in the second column
+    return Matrix(numbers_in(values), () if unnamed else _names(rows, table.source), columns if named else ())
+
+
+MatrixField = Annotated[
+    Matrix, PlainValidator(read_matrix, json_schema_input_type=list[list[float]] | list[float] | float | str)
+]

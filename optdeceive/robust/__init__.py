@@ -1,0 +1,1 @@
+"""Strategies against the worst few adversaries: the kind `robust`."""

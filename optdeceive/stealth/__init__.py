@@ -1,0 +1,1 @@
+"""The limits of undetected sensor attacks, and defences: the kind `stealth`."""
