@@ -13,7 +13,7 @@ from pydantic import PlainValidator
 
 from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import InputError, quoted
-from optdeceive.core.labels import Coded, label
+from optdeceive.core.labels import Coded, column_key, fold, label
 from optdeceive.io.table import Layout
 from optdeceive.io.tables import read_table
 
@@ -25,6 +25,14 @@ class Matrix:
     values: Floats  # a single number, or a flat list, keeps its own shape
     rows: Sequence[str] = ()
     columns: Sequence[str] = ()
+
+    def ordered(self, rows: Sequence[str], columns: Sequence[str]) -> "Matrix":
+        """In the order of these names, on each axis where it has the same ones."""
+        values, names = self.values, [self.rows, self.columns]
+        for axis, wanted in enumerate((rows, columns)):
+            if wanted and sorted(own := list(map(fold, names[axis]))) == sorted(map(fold, wanted)):
+                values, names[axis] = values.take([own.index(fold(name)) for name in wanted], axis), wanted
+        return Matrix(values, *names)
 
 
 def read_matrix(given: Any) -> Matrix:
@@ -51,7 +59,7 @@ def numbers_in(given: Any) -> Floats:
         rows = [_cells(row) for row in _cells(given)]
         for at, cells in enumerate(rows):
             for cell in cells:
-                if isinstance(cell, bool) or not isinstance(cell, Real) or not (cell <= LARGEST and -cell <= LARGEST):
+                if isinstance(cell, bool) or not isinstance(cell, Real) or not cell * cell <= LARGEST**2:
                     raise _no_number(at, cell)
             if len(cells) != len(rows[0]):
                 raise InputError(
@@ -88,23 +96,39 @@ def _names(given: Iterable[Any], file: object = None) -> list[str]:
 
 
 def _from_table(path: Any) -> Matrix:
-    table = read_table(path, Layout(()))
-    table.require_no_total()
+    """A name that is a number is told from a payoff or a coefficient only by an empty corner."""
+
+    def ambiguous(cause: str, remedy: str) -> InputError:
+        return InputError(f"{cause}, and may hold names or numbers", remedy, file=table.source)
+
+    (table := read_table(path, Layout(()))).require_no_total()
     columns, index = table.further, table.index
-    if index is None and columns == list(map(str, range(len(columns)))):
-        cause = "the first row counts from 0, and may be a header or numbers"
-        raise InputError(cause, "Put a header of names above the numbers.", file=table.source)
     named = columns != [f"column {at + 1}" for at in range(len(columns))]
-    if index is None and len(columns) > 1 and table.holds_text(columns[0]):
-        index = table.labels(columns.pop(0))
+    if index is None and columns == list(map(str, range(len(columns)))):
+        raise ambiguous("the first row counts from 0", "Put a header of names above the numbers.")
+    if index is None and len(columns) > 1:
+        first = table.columns[column_key(columns[0])]
+        if table.holds_text(columns[0]) or (not named and isinstance(first, Coded) and not first.at(0).strip()):
+            index, columns = first, columns[1:]
     values = np.column_stack([table.numbers(name) for name in columns])
-    counts = len(values) > 2 and values[0, 0] in (0, 1) and (np.diff(values[:, 0]) == 1).all()
-    if index is None and named and counts:
-        cause = f"the column {quoted(columns[0])} counts the rows, and may hold their names or numbers"
-        raise InputError(cause, "Clear its heading if it names them, or else add a column of names.", file=table.source)
-    rows = [] if index is None else index.tolist()
-    unnamed = isinstance(index, Coded) and not any(rows)  # a table that starts in the second column
-    return Matrix(numbers_in(values), () if unnamed else _names(rows, table.source), columns if named else ())
+    rows = [] if index is None else list(map(label, index.tolist()))
+    if any(rows) and not named:
+        if rows[0]:
+            raise ambiguous(
+                "the first row is all numbers", "Clear its first cell if it is the header, or else add one."
+            )
+        return Matrix(numbers_in(values[1:]), _names(rows[1:], table.source), _names(values[0].tolist(), table.source))
+    ids = values[:, 0]
+    if (
+        named
+        and index is None
+        and min(values.shape) > 1
+        and (np.diff(ids, prepend=-1) > 0).all()
+        and not (ids % 1).any()
+    ):
+        remedy = "Clear its heading if it names the rows, or else add a column of names."
+        raise ambiguous(f"the column {quoted(columns[0])} is rising whole numbers", remedy)
+    return Matrix(numbers_in(values), _names(rows, table.source) if any(rows) else (), columns if named else ())
 
 
 MatrixField = Annotated[

@@ -118,10 +118,11 @@ def run(highs: Any, settings: Settings) -> Any:
 
 def cheapest_cover(sets: Mask, costs: Floats, settings: Settings) -> tuple[Mask | None, str]:
     """The cheapest columns that meet every row of `sets`; or None, and HiGHS's reason."""
-    program, unit = Program(), float(costs[costs > 0].min(initial=np.inf))
-    chosen = program.variables("chosen", Labels.product(column=range(len(costs))), 0, sets.any(axis=0))
+    program, enough = Program(), float(np.where(sets, costs, np.inf).min(axis=1).sum())
+    useful = sets.any(axis=0) & (costs <= enough)  # one prohibitive cost must not drown the rest
+    chosen = program.variables("chosen", Labels.product(column=range(len(costs))), 0, useful)
     program.rows("met", Labels.product(row=range(len(sets))), {chosen: 1.0 * sets}, lower=1)
-    program.minimize({chosen: costs / max(unit, 1e-12 * costs.max())})
+    program.minimize({chosen: 1e6 * (costs * useful / (enough or 1))})
     highs, whole = _load(program, named=False), np.full(len(costs), highspy.HighsVarType.kInteger)
     require_ok(highs.changeColsIntegrality(len(costs), np.arange(len(costs)), whole), "mark the choices")
     set_options(highs, {"mip_rel_gap": 1e-9})

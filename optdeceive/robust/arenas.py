@@ -14,7 +14,7 @@ import orjson
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import InputError, quoted
-from optdeceive.core.settings import Settings
+from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.dynamics.built_in import Given, identity, model_of
 from optdeceive.dynamics.rollouts import Rollouts, Stream
 from optdeceive.dynamics.simulator import Simulator
@@ -148,8 +148,17 @@ class Gym(Arena):
         self.features = [f"x{at}" for at in range(len(made.observation_space.low))]
         self.actions = self.pushes = [f"u{at}" for at in range(len(self.low))]
         name = getattr(made.spec, "id", type(made.unwrapped).__name__)
-        self.identity = orjson.dumps([name, self.steps, self.features, self.actions])
+        self.identity = orjson.dumps(
+            [name, self.steps, self.features, self.low.tolist(), self.high.tolist(), self._probe()]
+        )
         self._require_modest()
+
+    def _probe(self) -> str:
+        """A few steps, to a precision on which machines agree, so that other physics make another identity."""
+        ours = np.zeros((1, len(self.low), len(self.features) + 1))
+        ours[..., -1], (steps, self.steps) = 0.3, (self.steps, 6)
+        found, self.steps = self.play(ours, 0 * ours, 1, 0, UNLIMITED), steps
+        return f"{np.abs(found.states).sum():.3e} {found.returns.sum():.3e}"
 
     def play(self, ours: Floats, theirs: Floats, episodes: int, seed: int, settings: Settings) -> Played:
         returns, lengths, seen = np.zeros((len(ours), episodes)), np.zeros((len(ours), episodes)), []

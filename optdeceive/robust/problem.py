@@ -124,6 +124,8 @@ class Robust(Problem):
         yield orjson.dumps(self.game.worst.count)
 
     def tradeoff(self, points: int) -> TradeOff:
+        if self.training.checkpoint:
+            raise InputError("each point of a frontier trains anew", "Remove it.", key=("training", "checkpoint"))
         counts = np.unique(np.linspace(1, len(self.game.worst.names), points).round().astype(int))
         return TradeOff("worst", counts.tolist(), "worst_return", "mean_return")
 

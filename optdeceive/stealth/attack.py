@@ -19,6 +19,7 @@ from optdeceive.stealth.reach import Reach
 
 LOG_LARGEST = math.log(np.finfo(float).max)
 TOLERANCE = 1e-6
+DOUBT = "A repeated eigenvalue is too sensitive to place, and the plant may be stable. Give A in a triangular form."
 
 
 def logarithm(value: float) -> float:
@@ -83,10 +84,11 @@ class Attack:
         solution = {"innovations": LabelledArray(by_sensor, shifts.ravel(), "shift")}
         for name, labels, values in (("attack", by_sensor, attack[:steps]), ("errors", by_state, errors[:steps])):
             solution[name] = LabelledArray(labels[: values.size], values.ravel())
+        doubtful = reach.attackable and plant.doubtful(reach.radius)
         overflow = f"The error overflows, so the tables of the attack and the errors end at step {steps:,}."
         return Verdict(
             Status.OPTIMAL if gap <= GAP_TOLERANCE else Status.FEASIBLE,
-            message=overflow if steps < reach.horizon else None,
+            message=" ".join([overflow] * (steps < reach.horizon) + [DOUBT] * doubtful) or None,
             objective=exponential(log_error),
             bound=exponential(max(self.log_bound, log_error)),
             metrics={

@@ -45,7 +45,7 @@ class Authentication:
         )
 
     def _breach(self, schedule: Mask, begin: int = 0, roots: Floats | None = None) -> int | None:
-        """The first step past the limit, in ever longer windows. `roots` holds those before `begin`, and gets the rest."""
+        """The first step past the limit. `roots` holds those before `begin`, and is given the later ones."""
         reach, width = self.attack.reach, WINDOW
         root: Any = roots[begin - 1] if roots is not None and begin else 0
         while begin < len(schedule):

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from optdeceive.core import limits
-from optdeceive.core.arrays import Floats, Ints
+from optdeceive.core.arrays import Floats
 from optdeceive.core.certificate import Reader
 from optdeceive.core.errors import CheckFailed
 from optdeceive.core.problem import Candidate, Status, Verdict
@@ -63,17 +63,13 @@ class Detectors:
 
         return np.concatenate(in_threads(run, range(0, trials, TOGETHER)), axis=2)
 
-    def _alarms(self, innovations: Floats, thresholds: Floats, seed: int, settings: Settings) -> Ints:
-        return (self._statistics(innovations, seed, 1, settings) > thresholds[:, None, None]).sum(axis=2).ravel()
-
     def run(self, innovations: Floats, settings: Settings) -> Candidate:
         """The thresholds come from episodes of their own."""
         settings.report("simulating the detectors")
         seed, level = settings.seed or 0, 1 - self.asked.false_alarm
         thresholds = np.quantile(self._statistics(innovations, seed, 0, settings)[:, 0], level, axis=1)
-        return Candidate(
-            {}, {"thresholds": thresholds, "alarms": self._alarms(innovations, thresholds, seed, settings)}
-        )
+        alarms = (self._statistics(innovations, seed, 1, settings) > thresholds[:, None, None]).sum(axis=2)
+        return Candidate({}, {"thresholds": thresholds, "alarms": alarms.ravel()})
 
     def check(self, solution: Mapping[str, Any], certificate: Mapping[str, Any]) -> Verdict:
         trials, names = self.asked.trials, [f"{detector}_{rate}" for detector in DETECTORS for rate in RATES]
@@ -85,6 +81,15 @@ class Detectors:
 
     def retest(self, innovations: Floats, certificate: Mapping[str, Any]) -> None:
         reader, trials = Reader(certificate), self.asked.trials
-        fresh = self._alarms(innovations, reader.floats("thresholds", len(DETECTORS)), fresh_seed(), UNLIMITED)
-        if disagree(reader.numbers("alarms", len(fresh)), trials, fresh, trials, len(fresh)).any():
+        thresholds, found = (
+            reader.floats("thresholds", len(DETECTORS)),
+            self._statistics(innovations, fresh_seed(), 1, UNLIMITED),
+        )
+        above, reaching = (
+            (test(found, thresholds[:, None, None])).sum(axis=2) for test in (np.greater, np.greater_equal)
+        )
+        asked = np.full(len(DETECTORS), round(self.asked.false_alarm * trials))
+        claimed = np.append(reader.numbers("alarms", above.size), asked)
+        fresh = np.append(above, np.clip(asked, above[:, 0], reaching[:, 0]))
+        if disagree(claimed, trials, fresh, trials, len(fresh)).any():
             raise CheckFailed("the detectors' rates do not agree with fresh episodes")

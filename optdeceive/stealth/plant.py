@@ -3,12 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from optdeceive.core import limits
-from optdeceive.core.arrays import Floats, Mask, largest
+from optdeceive.core.arrays import EPSILON, Floats, Mask, largest
 from optdeceive.core.errors import InputError
 from optdeceive.io.matrices import Matrix
 
@@ -102,6 +103,9 @@ class Plant:
 
     @classmethod
     def of(cls, moves: Matrix, outputs: Matrix, process_noise: Matrix, sensor_noise: Matrix) -> "Plant":
+        states, sensors = moves.columns or outputs.columns, outputs.rows
+        moves, outputs = moves.ordered(states, states), outputs.ordered((), states)
+        process_noise, sensor_noise = process_noise.ordered(states, states), sensor_noise.ordered(sensors, sensors)
         if len(values := np.atleast_2d(moves.values)) != values.shape[1]:
             raise InputError(f"it is {_shape(values)}, which is not square", "Give a row for each state.", key=("A",))
         sensing = outputs_matrix(outputs, len(values))
@@ -116,7 +120,7 @@ class Plant:
         with suppress(np.linalg.LinAlgError, ValueError):  # the cause is named below
             predicted = self._first_prediction()
             for _ in range(REFINEMENTS):
-                root = np.linalg.cholesky(self.C @ predicted @ self.C.T + self.R)
+                root: Any = np.linalg.cholesky(self.C @ predicted @ self.C.T + self.R)
                 gain = linalg.cho_solve((root, True), self.C @ predicted).T
                 closed, pushed = self.A - self.A @ gain @ self.C, self.A @ gain
                 if np.abs(np.linalg.eigvals(closed)).max() > 1 - 1e-12:
@@ -159,6 +163,14 @@ class Plant:
     def hidden(self, compromised: Mask) -> tuple[Floats, float]:
         """In those units. The filter is stable, so an attack can excite every mode that is not."""
         return self.modes.unseen(self.C[~compromised] * self.units)
+
+    def doubtful(self, radius: float) -> bool:
+        """Whether this radius may be only rounding, which scatters a repeated eigenvalue round its true place."""
+        values, left, right = linalg.eig(self.modes.moves, left=True)
+        top = np.abs(np.abs(values) - radius).argmin()
+        spread = 100 * EPSILON * largest(self.modes.moves) / max(abs(left[:, top].conj() @ right[:, top]), 1e-300)
+        near = np.abs(values - values[top]) <= min(spread, 0.1)
+        return bool(abs(values[near].mean()) < 1 - MARGINAL and abs(values[top]) > 1 + MARGINAL)
 
     def attackable(self, compromised: Mask) -> bool:
         return self.hidden(compromised)[1] >= 1 - MARGINAL

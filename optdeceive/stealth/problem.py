@@ -62,13 +62,15 @@ class Stealth(Problem):
         None, description="The steps of the attack. A simulator's default is its own."
     )
     protect: Annotated[Protect | None, Asked] = Field(None, description="Also find the cheapest sensors to protect.")
-    authenticate: Authenticate | None = Field(None, description="Also find the fewest steps to authenticate.")
+    authenticate: Annotated[Authenticate | None, Asked] = Field(
+        None, description="Also find the fewest steps to authenticate."
+    )
     simulate: Annotated[Simulate | None, Asked] = Field(None, description="Also try the attack against detectors.")
     simulator: SimulatorField | None = Field(None, description="A nonlinear plant, whose reference is its controller.")
     output: Annotated[Callable[..., Any] | None, WithJsonSchema({"type": "object"})] = Field(
         None, description="A simulator's sensors, as a function of the state, in place of C."
     )
-    harm: Limit | None = Field(None, description="The error that makes a simulator attackable: 100 times the offset.")
+    harm: Limit | None = Field(None, description="An error that the witness must also reach.")
     episodes: Annotated[Count, Field(ge=30, le=100_000)] = Field(200, description="For the witness's estimates.")
 
     def __init__(self, A: Any = None, C: Any = None, **fields: Any) -> None:

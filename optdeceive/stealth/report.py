@@ -60,10 +60,10 @@ def describe(case: Linear | Witness, result: Result) -> list[str]:
 
 def _witnessed(result: Result) -> list[str]:
     metrics, intervals = result.metrics, result.intervals
-    verdict = "yes: the error passes" if metrics["attackable"] else "not shown: the error stays below"
+    verdict = "yes" if metrics["attackable"] else "not shown"
     return aligned(
         [
-            ["attackable", f"{verdict} {metrics['harm']:.4g}"],
+            ["attackable", f"{verdict}: the plant multiplies a small offset by {metrics['amplification']:.3g}"],
             ["largest error", estimate(metrics["max_error"], intervals["max_error"])],
             ["from an offset of", number(metrics["offset_size"], 4)],
             ["KL, at most", f"{estimate(metrics['kl'], intervals['kl'])} of {metrics['kl_budget']:.4g} nats"],

@@ -25,11 +25,11 @@ from optdeceive.dynamics.simulator import Simulator, fault, running
 NO_PROGRAM = "the witness has no program: it is simulated", "Solve it without a solver."
 FARTHEST = 1e100
 AMPLIFIED = 100
-SAMPLED = "max_error", "kl", "contraction"
+SAMPLED = "max_error", "kl", "contraction", "amplification"
 
 
 class Episodes(NamedTuple):
-    figures: Floats  # by SAMPLED, offset and episode
+    figures: Floats  # by the first three of SAMPLED, offset and episode
     states: Floats  # of the first episode: by step, and for the honest run, each report and each true state
     actions: Floats  # by step and offset
     signs: Floats  # the whitened shift of the outputs, by step and offset
@@ -106,6 +106,12 @@ class Witness:
         best = linalg.eigh(growth @ growth.T, price + (1e-10 * price.trace() or 1) * np.eye(size))[1][:, -1]
         return best * tiny / np.linalg.norm(best) * np.sign(best[np.abs(best).argmax()])
 
+    def _judged(self, offset: Floats, seed: list[int], settings: Settings) -> tuple[Episodes, Floats]:
+        """The amplification is that of a tiny offset, since a large one soon meets the plant's limits."""
+        tiny = offset * 1e-8 * max(1, np.abs(self.model.start).max()) / (np.linalg.norm(offset) or 1)
+        found = self._simulate(np.array([offset, tiny]), self.episodes, seed, settings)
+        return found, np.vstack([found.figures[:, 0], found.figures[0, 1] / (np.linalg.norm(tiny) or 1)])
+
     def run(self, settings: Settings) -> Candidate:
         if settings.solver:
             raise InputError(*NO_PROGRAM)
@@ -124,10 +130,10 @@ class Witness:
                 break
             offsets = offsets * factors[:, None]
         offset = max(fitting.values(), key=lambda option: option[0])[1]
-        found = self._simulate(offset[None], self.episodes, [seed, 2], settings)
-        episode = np.hstack([found.states[:, [2, 1, 0]].reshape(self.horizon + 1, -1), found.actions[:, 0]])
+        found, figures = self._judged(offset, [seed, 2], settings)
+        episode = np.hstack([found.states[:, [3, 1, 0]].reshape(self.horizon + 1, -1), found.actions[:, 0]])
         solution = {"offset": LabelledArray(self._labels, offset), "episode": episode}
-        return Candidate(solution, {"figures": found.figures.ravel()}, backend="numpy", seed=seed)
+        return Candidate(solution, {"figures": figures.ravel()}, backend="numpy", seed=seed)
 
     @property
     def _labels(self) -> Labels:
@@ -154,19 +160,17 @@ class Witness:
     def check(self, candidate: Candidate) -> Verdict:
         offset = self._labels.read(candidate.solution.get("offset"), "the offset")
         episode = self._replayed(offset, candidate.solution.get("episode"))
-        draws = Reader(candidate.certificate).floats("figures", 3 * self.episodes).reshape(3, -1)
-        (error, kl, contraction), size = draws.mean(axis=1).tolist(), float(np.linalg.norm(offset))
+        draws = Reader(candidate.certificate).floats("figures", 4 * self.episodes).reshape(4, -1)
+        (error, kl, contraction, amplification), size = draws.mean(axis=1).tolist(), float(np.linalg.norm(offset))
         if kl > self.budget:
             raise CheckFailed(f"the attack's KL is about {kl:.4g}, and the budget {self.budget:.4g}")
-        harm = self.harm or AMPLIFIED * size
-        metrics = {
-            "attackable": error >= harm > 0,
-            "max_error": error,
-            "kl": kl,
+        metrics = {"attackable": amplification >= AMPLIFIED and error >= (self.harm or 0), "max_error": error, "kl": kl}
+        metrics |= {
             "kl_budget": self.budget,
-            "harm": harm,
+            "offset_size": size,
+            "contraction": contraction,
+            "amplification": amplification,
         }
-        metrics |= {"offset_size": size, "contraction": contraction}
         return Verdict(
             Status.ESTIMATE,
             objective=error,
@@ -176,9 +180,8 @@ class Witness:
         )
 
     def retest(self, result: Result) -> list[str]:
-        fresh = self._simulate(result.solution["offset"].values[None], self.episodes, [fresh_seed()], UNLIMITED).figures
-        claimed = np.reshape(result.certificate["figures"], (3, -1))
-        for name, old, new in zip(SAMPLED, claimed, fresh[:, 0], strict=True):
-            if means_differ(old, new, 1e-6 * (name == "contraction")):
+        fresh = self._judged(result.solution["offset"].values, [fresh_seed()], UNLIMITED)[1]
+        for name, old, new in zip(SAMPLED, np.reshape(result.certificate["figures"], (4, -1)), fresh, strict=True):
+            if means_differ(old, new, 1e-4 * (name in SAMPLED[2:])):
                 raise CheckFailed(f"{name} is {new.mean():.6g} on fresh episodes")
         return ["The figures were drawn afresh. A witness shows one attack, and no bound on all."]

@@ -106,7 +106,7 @@ def test_drawn_actions_follow_the_strategy(work):
         (",a,b\nx,1,2\ny,4,3\n", ["x", "y"], ["a", "b"]),
         (",0,1\n0,1,2\n1,4,3\n", ["0", "1"], ["0", "1"]),
         ("Payoffs\n\nours;a;b\nx;1,0;2\n\ny;4;3\n", ["x", "y"], ["a", "b"]),
-        ("x,1,2\ny,4,3\n", ["x", "y"], ["0", "1"]),
+        (",10,20\nx,1,2\ny,4,3\n", ["x", "y"], ["10", "20"]),
     ],
 )
 def test_tables_of_payoffs(text, rows, columns, work):
@@ -122,8 +122,9 @@ def test_tables_of_payoffs(text, rows, columns, work):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("0,1\n1,0\n", "may be a header or numbers"),
-        ("id,a,b\n1,5,2\n2,4,3\n3,1,1\n", "counts the rows"),
+        ("0,1\n1,0\n", "counts from 0"),
+        ("id,a,b\n1,5,2\n4,4,3\n", "rising whole numbers"),
+        ("route,10,20\nx,1,3\ny,3,1\n", "Clear its first cell"),
         (",a,b\nx,1,2\nx,4,3\n", "'x' appears twice"),
         (",a,b\nx,1,2\ny,4,\n", "row 3, column 'b'"),
     ],

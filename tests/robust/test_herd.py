@@ -121,3 +121,10 @@ def test_gymnasium():
     result, again = od.solve(problem, seed=1), od.solve(problem, seed=1)
     assert result.status == "estimate" and result.objective == again.objective and od.verify(problem, result)
     assert result.metrics["training_steps"] == 10 * (1 + 3 * (3 + 8 + 2 + 8 + 2) + 8) and result.plot()
+
+
+def test_other_physics_are_another_instance():
+    import gymnasium
+
+    first, again, other = (od.Robust(gymnasium=gymnasium.make("Pendulum-v1", g=g)).fingerprint for g in (10, 10, 9))
+    assert first == again != other

@@ -6,7 +6,7 @@ import highspy
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import stats
+from scipy import linalg, stats
 
 import optdeceive as od
 from tests.plants import dense_errors, random_plant, steady_filter
@@ -198,3 +198,19 @@ def test_noise_on_only_some_states_and_matrices_in_files(work):
     assert solved(plant | {"A": "a.csv", "process_noise": [0, 0.01]}).objective == approx(
         dense_errors(plant, [0, 1], 0.2, 20)
     )
+
+
+def test_named_matrices_are_put_in_one_order(work):
+    (work / "a.csv").write_text(",p,v\nv,0,0.5\np,1.1,0\n")
+    (work / "c.csv").write_text(",V,P\ngps,0,1\nodo,1,0\n")
+    plant = {"A": np.diag([1.1, 0.5]), "C": np.eye(2), "process_noise": 1, "sensor_noise": 1}
+    assert solved(plant | {"A": "a.csv", "C": "c.csv"}, [0]).objective == solved(plant, [0]).objective
+
+
+def test_a_verdict_that_rounding_may_have_caused_says_so():
+    def result(moves):
+        return solved({"A": moves, "C": np.eye(len(moves)), "process_noise": np.eye(len(moves)), "sensor_noise": 1})
+
+    stable = result(linalg.companion(np.poly([127 / 128] * 7)))
+    assert not stable.metrics["attackable"] or "may be stable" in stable.message
+    assert result(linalg.companion(np.poly([1] * 3))).message is None and result(JORDAN).message is None

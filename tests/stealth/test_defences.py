@@ -71,3 +71,8 @@ def test_a_search_that_is_cut_short_is_safe_and_not_called_optimal(monkeypatch):
             < whole.metrics["authenticated_steps"]
             <= result.metrics["authenticated_steps"]
         )
+
+
+def test_a_prohibitive_cost_does_not_drown_the_others():
+    keys = {"process_noise": 1, "sensor_noise": 1, "epsilon": 0.1, "horizon": 5, "protect": {"costs": [3, 1, 1e20]}}
+    assert od.solve(od.Stealth([[1.1]], [[1], [1], [1]], **keys)).solution["protected"].tolist() == [1]

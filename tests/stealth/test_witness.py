@@ -59,3 +59,9 @@ def test_forged_results_fail():
 def test_bad_input(keys, message):
     with pytest.raises(od.InputError, match=message):
         od.Stealth(**{"simulator": linear(2.0), "sensor_noise": 1, "epsilon": 0.1} | keys)
+
+
+@pytest.mark.parametrize("upright", [True, False])
+def test_a_large_offset_does_not_decide_the_verdict(upright, work):
+    keys = {"simulator.upright": upright, "sensor_noise": 100, "epsilon": 0.9, "harm": 1}
+    assert od.solve(od.load("falling-pendulum.yaml", keys)).metrics["attackable"] == upright
