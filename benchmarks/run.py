@@ -14,6 +14,7 @@ import assurance
 import choices
 import deceptions
 import frontiers
+import learned
 import masks
 import numpy as np
 import observed
@@ -117,6 +118,7 @@ OF_SIMULATORS = deceptions.compiling, deceptions.deceive, deceptions.rollouts, d
 OF_MDPS = startup, best, files, brlp, exact, frontiers.frontier, deceptions.deceive_mdp
 OF_HIDDEN_STATES = observed.turn, observed.emt
 OF_ASSURANCE = assurance.stealth, assurance.scenarios, assurance.evaluate, assurance.estimators
+OF_EXTRAS = learned.radar_chain, learned.radar_cloud, learned.vlbm, learned.opehf
 OF_MEMORY = (
     assurance.evaluate_memory,
     deceptions.batch_memory,
@@ -125,7 +127,16 @@ OF_MEMORY = (
 )  # first, since a child's peak counts its parent's
 CASES = {
     case.__name__: case
-    for case in (*OF_MEMORY, *OF_MDPS, *OF_CHOICES, *OF_MASKS, *OF_SIMULATORS, *OF_HIDDEN_STATES, *OF_ASSURANCE)
+    for case in (
+        *OF_MEMORY,
+        *OF_MDPS,
+        *OF_CHOICES,
+        *OF_MASKS,
+        *OF_SIMULATORS,
+        *OF_HIDDEN_STATES,
+        *OF_ASSURANCE,
+        *OF_EXTRAS,
+    )
 }
 
 if __name__ == "__main__":

@@ -51,6 +51,9 @@ if TYPE_CHECKING:
     from optdeceive.program.program import Solution as Solution
     from optdeceive.program.solvers import installed_solvers as installed_solvers
     from optdeceive.program.solvers import register_solver as register_solver
+    from optdeceive.radar.cloud.problem import RadarCloud as RadarCloud
+    from optdeceive.radar.risk.problem import RadarRisk as RadarRisk
+    from optdeceive.radar.risk.radar import Radar as Radar
     from optdeceive.randomization.problem import Randomize as Randomize
     from optdeceive.randomization.team.problem import RandomizeTeam as RandomizeTeam
     from optdeceive.robust.problem import Robust as Robust
@@ -95,6 +98,9 @@ _MODULES = {
     "preference.problem": ["Preference"],
     "program.program": ["Program", "Solution"],
     "program.solvers": ["installed_solvers", "register_solver"],
+    "radar.cloud.problem": ["RadarCloud"],
+    "radar.risk.problem": ["RadarRisk"],
+    "radar.risk.radar": ["Radar"],
     "randomization.problem": ["Randomize"],
     "randomization.team.problem": ["RandomizeTeam"],
     "robust.problem": ["Robust"],

@@ -152,6 +152,20 @@ KINDS = {
             "logs",
             TABLES,
         ),
+        Kind(
+            "radar-risk",
+            "How often a simulated interferer misleads an FMCW radar, under each defence",
+            ("simulation",),
+            "radar.risk.problem:RadarRisk",
+            ("car-radar.yaml",),
+        ),
+        Kind(
+            "radar-cloud",
+            "Point clouds of rooms from coarse radar frames, by a U-Net",
+            ("unet", "cfar"),
+            "radar.cloud.problem:RadarCloud",
+            ("rooms.yaml",),
+        ),
     )
 }
 

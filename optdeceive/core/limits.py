@@ -43,6 +43,12 @@ LOGGED_STEPS = 100_000_000
 BACKUPS = 500_000_000  # the horizon × the distinct transitions of some logs
 UNROLLED = 20_000_000  # the same, for their program
 POLICIES = 10_000
+RADAR_SIDE = 4_096  # samples, or chirps
+RADAR_TRIALS = 1_000_000
+GRID_SIDE = 1_024
+ROOMS = 1_000_000
+FRAME_NUMBERS = 2_000_000_000  # in all simulated frames
+LEARNED_NUMBERS = 100_000_000  # logged steps × features, for a network
 PATH_NUMBERS = 50_000_000  # episodes × steps × components
 
 

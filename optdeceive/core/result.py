@@ -24,6 +24,7 @@ LIBRARIES = (
     "numba",
     "llvmlite",
     "cupy",
+    "jax",
     "highspy",
     "cvxpy",
     "clarabel",

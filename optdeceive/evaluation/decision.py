@@ -1,7 +1,7 @@
 """From the estimates to a ranking, refusals, and the policy to deploy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from optdeceive.core.problem import Status, Verdict
@@ -10,7 +10,7 @@ from optdeceive.evaluation.estimates import Estimate
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """Of one policy. The first estimate decides."""
+    """Of one policy."""
 
     estimates: Mapping[str, Estimate]
     uncovered: float  # its chance of a decision that the logs do not show
@@ -20,21 +20,34 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Rules:
+    estimators: tuple[str, ...]  # the first decides
     max_uncovered: float
     min_effective: float
 
     def refusal(self, found: Assessment, estimate: Estimate) -> str | None:
         if found.uncovered > self.max_uncovered:
-            return f"{found.uncovered:.1%} of its episodes leave the logs; most often {found.gap}"
+            return f"{found.uncovered:.1%} of what it does is not in the logs: {found.gap}"
         if not estimate.effective_samples >= self.min_effective:
             return f"the logs are worth only {estimate.effective_samples:.2g} of its episodes"
-        return None
+        return estimate.fault
+
+    def with_inferred_rewards(self, found: Assessment, logged: Estimate) -> Assessment:
+        """Only whole returns are known. So an estimate may be off by its distance from one that needs nothing else."""
+        whole, estimates = found.estimates.get("weighted"), dict(found.estimates)
+        for name in estimates.keys() - {"weighted", "ordinary"}:
+            own = estimates[name]
+            if whole and not self.refusal(found, whole):
+                doubt = abs(own.value - whole.value)
+            else:
+                doubt = abs(own.value - logged.value) / 2
+            estimates[name] = replace(own, below=own.below + doubt, above=own.above + doubt)
+        return replace(found, estimates=estimates)
 
     def decide(self, assessments: Mapping[str, Assessment], logged: Estimate) -> Verdict:
         rows, deciding = list[dict[str, Any]](), dict[str, Estimate]()
         for name, found in assessments.items():
-            for position, (estimator, estimate) in enumerate(found.estimates.items()):
-                refusal = self.refusal(found, estimate)
+            for position, estimator in enumerate(self.estimators):
+                refusal = self.refusal(found, estimate := found.estimates[estimator])
                 value, low, high = [None] * 3 if refusal else [estimate.value, *estimate.interval]
                 figures = {"value": value, "low": low, "high": high, "effective_samples": estimate.effective_samples}
                 rows.append({"policy": name, "estimator": estimator, **figures, "refusal": refusal})
@@ -54,20 +67,22 @@ class Rules:
         ]
         policies.sort(key=lambda policy: policy["rank"] or len(rows) + 1)
         best = deciding[ranking[0]] if ranking else None
+        disagreement, beats_logged = _disagreement(rows), None
+        if best and not disagreement:
+            beats_logged = True if best.beats(logged, len(ranking)) else False if logged.beats(best, 1) else None
         metrics = {
-            "deploy": ranking[0] if len(contenders) == 1 else None,
+            "deploy": ranking[0] if len(contenders) == 1 and not disagreement and beats_logged is not False else None,
             "best": ranking[0] if best else None,
             "best_value": best and best.value,
             "contenders": len(contenders),
             "refused": len(assessments) - len(ranking),
+            "estimators_agree": not disagreement,
             "logged_return": logged.value,
-            "beats_logged": best and (True if best.beats(logged, len(ranking)) else None),
+            "beats_logged": beats_logged,
         }
-        if best and logged.beats(best, 1):
-            metrics["beats_logged"] = False
         return Verdict(
             Status.ESTIMATE if best else Status.FAILED,
-            message=_disagreement(rows) if best else "The logs cover none of the policies.",
+            message=disagreement if best else "The logs cover none of the policies.",
             metrics=metrics,
             solution={"policies": policies, "estimates": rows},
             intervals={"logged_return": logged.interval} | ({"best_value": best.interval} if best else {}),
@@ -78,7 +93,7 @@ def _disagreement(rows: list[dict[str, Any]]) -> str | None:
     """A model of the logs needs states that tell the future, and weights need true probabilities."""
     answered: dict[str, list[dict[str, Any]]] = {}
     for row in rows:
-        if row["value"] is not None:
+        if row["value"] is not None and row["estimator"] != "dice":
             answered.setdefault(row["policy"], []).append(row)
     for name, own in answered.items():
         upper, lower = max(own, key=lambda row: row["low"]), min(own, key=lambda row: row["high"])

@@ -33,11 +33,15 @@ class Estimate:
     effective_samples: float
     below: float = 0.0
     above: float = 0.0
+    fault: str | None = None  # why it must be refused
 
     @classmethod
-    def mean(cls, terms: Floats, effective_samples: float, below: float = 0.0, above: float = 0.0) -> "Estimate":
+    def mean(cls, terms: Floats, samples: float, span: float, below: float = 0.0, above: float = 0.0) -> "Estimate":
+        """One more effective episode may differ by the span, since a rare outcome can be missing from all the others."""
         value = float(terms.mean())
-        return cls(value, (terms - value) / len(terms), len(terms), effective_samples, below, above)
+        return cls(
+            value, np.append((terms - value) / len(terms), span / max(samples, 1)), len(terms), samples, below, above
+        )
 
     @property
     def interval(self) -> list[float]:

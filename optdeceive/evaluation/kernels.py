@@ -6,14 +6,12 @@ from optdeceive.core.compiled import Array, Kernel
 
 
 @Kernel
-def tally(bounds: Array, edges: Array, rewards: Array, discount: float, totals: Array, returns: Array) -> Array:
-    """Counts and total rewards, by half of the episodes and edge. It gives the extreme returns from a step on."""
+def total(bounds: Array, rewards: Array, discount: float, returns: Array) -> Array:
+    """Each episode's return. It gives the lowest and the highest from any step on."""
     lowest, highest = np.inf, -np.inf
     for episode in range(len(bounds) - 1):
-        ahead, own = 0.0, totals[episode % 2]
+        ahead = 0.0
         for row in range(bounds[episode + 1] - 1, bounds[episode] - 1, -1):
-            own[edges[row], 0] += 1.0
-            own[edges[row], 1] += rewards[row]
             ahead = rewards[row] + discount * ahead
             lowest, highest = min(lowest, ahead), max(highest, ahead)
         returns[episode] = ahead
@@ -21,7 +19,16 @@ def tally(bounds: Array, edges: Array, rewards: Array, discount: float, totals: 
 
 
 @Kernel
-def influences(bounds: Array, edges: Array, rewards: Array, terms: Array, found: Array) -> float:
+def tally(bounds: Array, rewards: Array, edges: Array, halves: Array, totals: Array) -> None:
+    """Counts and total rewards, by half of the episodes and edge."""
+    for episode in range(len(bounds) - 1):
+        for row in range(bounds[episode], bounds[episode + 1]):
+            totals[halves[episode], edges[row], 0] += 1.0
+            totals[halves[episode], edges[row], 1] += rewards[row]
+
+
+@Kernel
+def influences(bounds: Array, rewards: Array, edges: Array, terms: Array, found: Array) -> float:
     """By episode: Σ weight · (reward + offset), and Σ weight. It gives the sum of the squares of those brackets."""
     squares = 0.0
     for episode in range(len(bounds) - 1):
@@ -37,11 +44,12 @@ def influences(bounds: Array, edges: Array, rewards: Array, terms: Array, found:
 @Kernel
 def weigh(
     bounds: Array,
-    edges: Array,
     rewards: Array,
-    logged: Array,
+    edges: Array,
     places: Array,
     chances: Array,
+    logged: Array,
+    halves: Array,
     discount: float,
     horizon: int,
     worths: Array,
@@ -50,12 +58,13 @@ def weigh(
 ) -> None:
     """By episode: its weight, its mean weight over the discounted steps, and the per-decision and doubly robust sums.
 
-    `places` has each edge's pair and state. The worths and values are by half, and by the steps that remain.
+    `chances` are the policy's, by pair. `places` has each edge's pair and state.
+    The worths and values are by half, and by the steps that remain.
     """
     for episode in range(len(bounds) - 1):
         weight = factor = 1.0
         mean = plain = robust = 0.0
-        other = 1 - episode % 2
+        other = 1 - halves[episode]
         for row in range(bounds[episode], bounds[episode + 1]):
             pair, state = places[edges[row], 0], places[edges[row], 1]
             remaining = min(horizon - row + bounds[episode], worths.shape[1]) - 1

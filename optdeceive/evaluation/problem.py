@@ -1,43 +1,51 @@
 """The kind `evaluate`."""
 
+import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import orjson
 from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
-from optdeceive.core import compiled, limits
-from optdeceive.core.arrays import Floats, dot, scatter
+from optdeceive.core import limits
+from optdeceive.core.arrays import Floats
 from optdeceive.core.certificate import Reader
-from optdeceive.core.errors import CheckFailed, InputError, quoted, under
-from optdeceive.core.labels import Columns, Lookup
+from optdeceive.core.errors import CheckFailed, InputError, listed, quoted, under
+from optdeceive.core.labels import Coded, Columns, Lookup
 from optdeceive.core.problem import Candidate, Problem, Verdict
 from optdeceive.core.records import table_of
 from optdeceive.core.result import Result
 from optdeceive.core.settings import UNLIMITED, Settings
-from optdeceive.core.spec import Count, Number, Source, as_list, spelt
+from optdeceive.core.spec import Count, LabelList, Number, Source, as_list, spelt
 from optdeceive.evaluation import report
-from optdeceive.evaluation.candidates import Policy, read_policies
-from optdeceive.evaluation.decision import Assessment, Rules
+from optdeceive.evaluation.continuous import policies as numeric_policies
+from optdeceive.evaluation.continuous.case import LEARNED, NO_PROGRAM, Numeric
+from optdeceive.evaluation.continuous.keys import Learning
+from optdeceive.evaluation.continuous.logs import Steps
+from optdeceive.evaluation.decision import Rules
+from optdeceive.evaluation.episodes import layout, read_episodes
 from optdeceive.evaluation.generated import logged_grid
-from optdeceive.evaluation.logs import Logs
-from optdeceive.evaluation.tabular import BY_MODEL, BY_WEIGHTS, Tabular
+from optdeceive.evaluation.tabular.candidates import read_policies
+from optdeceive.evaluation.tabular.case import Labelled
+from optdeceive.evaluation.tabular.logs import Logs
+from optdeceive.evaluation.weights import BY_WEIGHTS
 from optdeceive.io.files import anchored, files_read
+from optdeceive.io.tables import read_table
+from optdeceive.learn.keys import require_extra
 from optdeceive.program.program import Program
-from optdeceive.program.solvers import find_solver, solved_values
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHORT = {"fqe": "fitted_q", "dr": "doubly_robust", "pdis": "per_decision", "wis": "weighted", "is": "ordinary"}
 Estimator = Annotated[
-    Literal["fitted_q", "dice", "doubly_robust", "per_decision", "weighted", "ordinary"],
-    spelt(*BY_MODEL, *BY_WEIGHTS, **SHORT),
+    Literal["fitted_q", "dice", "dynamics", "vlbm", "doubly_robust", "per_decision", "weighted", "ordinary"],
+    spelt(*Labelled.offered, *LEARNED, **SHORT),
 ]
+Feedback = Annotated[Literal["least_squares", "opehf"], spelt("least_squares", "opehf")]
 
 
 class Evaluate(Problem):
@@ -46,6 +54,7 @@ class Evaluate(Problem):
     kind = "evaluate"
     sizes = "logged steps", 1_000, limits.LOGGED_STEPS
     suite = 1_000, 3_000, 10_000
+    shorthands: ClassVar = {key: f"training.{key}" for key in Learning.model_fields}
 
     logs: Source = Field(description="A table with the columns episode, step, state, action, reward and probability.")
     policies: Annotated[Any, WithJsonSchema({"type": ["string", "object"]})] = Field(
@@ -56,36 +65,60 @@ class Evaluate(Problem):
         None, description="The steps that count. An episode this long is cut short, not ended. The longest by default."
     )
     estimators: Annotated[tuple[Estimator, ...], BeforeValidator(as_list)] = Field(
-        (), description="The first ranks the policies. By default all that apply, with fitted_q first."
+        (), description="The first ranks the policies. The default depends on the logs."
     )
     max_uncovered: Annotated[Number, Field(ge=0, le=1)] = Field(
-        0.05, description="A policy is refused if a larger share of its episodes takes an action that the logs lack."
+        0.05, description="A policy is refused if a larger share of what it does is not in the logs."
     )
     min_effective: Annotated[Number, Field(ge=1)] = Field(
         10.0, description="An estimate is refused if it rests on fewer effective episodes."
     )
+    states: LabelList = Field((), description="For numeric logs: the columns of the state's components.")
+    actions: LabelList = Field((), description="And those of the action's.")
+    feedback: Feedback | None = Field(None, description="How to get each step's reward from the column `return`.")
+    training: Learning = Field({}, validate_default=True, description="For dynamics, vlbm and opehf.")
 
-    _tabular: Tabular = PrivateAttr()
-    _policies: list[Policy] = PrivateAttr()
-    _assessed: dict[str, tuple[Assessment, Floats]] = PrivateAttr(default_factory=dict)
+    _case: Labelled | Numeric = PrivateAttr()
 
     def __init__(self, logs: Any = None, policies: Any = None, **fields: Any) -> None:
         super().__init__(**{"logs": logs, "policies": policies, **fields})
+        if bool(self.states) != bool(self.actions):
+            raise InputError(
+                "this key is missing", "Give both, or neither.", key=("actions" if self.states else "states",)
+            )
         with files_read() as files:
-            with under("logs"):
-                read = Logs.read(logs, self.horizon)
-            with under("policies"):
-                self._policies = read_policies(read, policies)
-        self._origin, self._tabular = replace(self.origin, files=tuple(files)), Tabular(read, self.discount)
+            self._case = self._read()
+        self._origin = replace(self.origin, files=tuple(files))
         vars(self).update(logs=anchored(logs), policies=anchored(policies))
-        if read.episodes.probabilities is None and (needy := [name for name in self.estimators if name in BY_WEIGHTS]):
-            remedy = "Add the column `probability`, or use fitted_q."
-            raise InputError(f"{needy[0]} needs the logging policy's probabilities", remedy, key=("estimators",))
+        if self.states:
+            vars(self)["policies"] = {own.name: own.function for own in self._case.policies}  # type: ignore[union-attr]
+            self.fingerprint  # noqa: B018 - it tries each policy
 
-    @cached_property
-    def chosen(self) -> tuple[str, ...]:
-        weights = () if self._tabular.episodes.probabilities is None else BY_WEIGHTS
-        return tuple(dict.fromkeys(self.estimators)) or BY_MODEL + weights
+    def _read(self) -> Labelled | Numeric:
+        columns = self.states + self.actions
+        with under("logs"):
+            table = read_table(self.logs, layout(() if columns else ("state", "action"), columns))
+            episodes = read_episodes(table, self.horizon, self.discount, bool(self.feedback), bool(columns))
+            parts = [
+                np.column_stack([table.numbers(name) for name in own])[episodes.rows]
+                for own in (self.states, self.actions)
+                if own
+            ]
+            logs = Steps(episodes, *parts) if columns else Logs.of(table, episodes)
+        sort, weighable = Numeric if columns else Labelled, episodes.probabilities is not None
+        usual = [name for name in sort.usual if weighable or name not in BY_WEIGHTS]
+        for name in (chosen := tuple(dict.fromkeys(self.estimators or usual))):
+            if name not in sort.offered:
+                cause = f"{name} does not apply to {sort.__name__.lower()} logs"
+                raise InputError(cause, f"Choose from {listed(sort.offered, 8)}.", key=("estimators",))
+            if name in BY_WEIGHTS and not weighable:
+                remedy = "Add the column `probability`, or use fitted_q."
+                raise InputError(f"{name} needs the logging policy's probabilities", remedy, key=("estimators",))
+        with under("policies"):
+            if isinstance(logs, Logs):
+                return Labelled(logs, read_policies(logs, self.policies), chosen)
+            found = numeric_policies.read_policies(self.policies, len(self.states), len(self.actions))
+        return Numeric(logs, found, chosen, self.training)
 
     @classmethod
     def generated(cls, size: int, generator: np.random.Generator) -> dict[str, Any]:
@@ -93,88 +126,102 @@ class Evaluate(Problem):
 
     @property
     def methods(self) -> tuple[str, ...]:
-        return ("tabular",)
+        return (self._case.method,)
 
     @property
     def table_names(self) -> tuple[str, ...]:
-        return "policies", "estimates"
+        return ("policies", "estimates", "rewards")[: 2 + self._case.episodes.hidden]
 
     def content(self) -> Iterator[Any]:
-        yield from self._tabular.logs.content()
-        names = [policy.name for policy in self._policies]
-        yield orjson.dumps([names, self.discount, self.chosen, self.max_uncovered, self.min_effective])
-        for policy in self._policies:
-            yield np.ascontiguousarray(policy.chances, dtype="<f8")
+        yield from self._case.content()
+        yield orjson.dumps([self._case.chosen, self.max_uncovered, self.min_effective, self.feedback])
+        yield self.training.identity
 
-    def _assessments(self, settings: Settings) -> dict[str, tuple[Assessment, Floats]]:
-        """They are formulas of the data, so the check and the method share them."""
-        missing = [policy for policy in self._policies if policy.name not in self._assessed]
-        found = self._tabular.assess_all(missing, self.chosen, settings)
-        self._assessed.update(zip((policy.name for policy in missing), found, strict=True))
-        return self._assessed
+    def _rewards(self, settings: Settings) -> Floats:
+        """What the method leaves of an episode's return is shared evenly, so that its rewards add up to it."""
+        case, episodes = self._case, self._case.episodes
+        if self.feedback == "opehf":
+            require_extra("learn", "opehf")
+            from optdeceive.evaluation.feedback.opehf import opehf
 
-    def _candidate(self, flows: dict[str, Floats], solver: str | None) -> Candidate:
-        every = [flows.get(name, own) for name, (_, own) in self._assessments(UNLIMITED).items()]
-        return Candidate(
-            {}, {"flows": np.concatenate(every)}, solver=solver, backend=None if solver else compiled.backend()
-        )
+            identity = hashlib.sha256(
+                b"".join([*episodes.content(), *map(np.ascontiguousarray, inputs := case.inputs())])
+            )
+            found = opehf(episodes, inputs, self.training, identity.digest(), settings)
+        else:
+            from optdeceive.evaluation.feedback.least_squares import least_squares
 
-    def _program(self, policy: Policy, settings: Settings) -> tuple[Program, Any]:
-        """Also the function from its values to each pair's total flow."""
-        model = self._tabular.model
-        program = model.program(chances := model.completed(policy.chances)[0], settings)
-        span, pairs = program.variable_blocks["flow"].span, np.flatnonzero(chances)
-        return program, lambda values: scatter(values[span].reshape(-1, len(pairs)).sum(axis=0), pairs, len(chances))
+            found = least_squares(episodes, case.design(), settings)
+        found = np.asarray(found, dtype=float)
+        return found + episodes.shares(episodes.returns - replace(episodes, rewards=found).returns)
 
     def run(self, method: str, settings: Settings) -> Candidate:
-        solver, flows = find_solver(settings.solver) if settings.solver else None, {}
-        self._assessments(settings)
-        for policy in self._policies if solver else ():
-            assert solver
-            program, totals = self._program(policy, settings)
-            flows[policy.name] = totals(solved_values(solver.solve(program, settings), solver.name))
-        return self._candidate(flows, solver.name if solver else None)
+        if not self._case.episodes.hidden:
+            return self._case.run(settings)
+        found = self._case.rewarded(rewards := self._rewards(settings)).run(settings)
+        return replace(found, solution={"rewards": rewards}, seed=settings.seed or 0)
+
+    def _rewarded(self, solution: Mapping[str, Any]) -> Labelled | Numeric:
+        episodes = self._case.episodes
+        case = self._case.rewarded(Reader(solution).floats("rewards", len(episodes.rewards)))
+        if not np.abs(case.episodes.returns - episodes.returns).max() <= 1e-9 * np.abs(episodes.returns).max():
+            raise CheckFailed("the rewards do not add up to the episodes' returns")
+        return case
 
     def check(self, candidate: Candidate) -> Verdict:
-        """The flows run forwards, and fitted Q backwards. By duality they give one value."""
-        tabular, assessed, gap, found = self._tabular, self._assessments(UNLIMITED), 0.0, {}
-        rewards, episodes = tabular.model.rewards, tabular.episodes
-        given = Reader(candidate.certificate).floats("flows", len(assessed) * len(rewards)).reshape(len(assessed), -1)
-        for (name, (own, usual)), flows in zip(assessed.items(), given, strict=True):
-            value, fitted = dot(flows, rewards), own.estimates["fitted_q"]
-            gap = max(gap, abs(value - fitted.value) / (dot(usual, np.abs(rewards)) or 1))
-            if not gap <= 1e-6:
-                raise CheckFailed(
-                    f"the flows of {quoted(name)} earn {value:.7g}, and fitted Q gives {fitted.value:.7g}"
-                )
-            estimates = {**own.estimates, "dice": replace(fitted, value=value)}
-            found[name] = replace(own, estimates={estimator: estimates[estimator] for estimator in self.chosen})
-        verdict = Rules(self.max_uncovered, self.min_effective).decide(found, tabular.logged)
+        case = self._rewarded(candidate.solution) if self._case.episodes.hidden else self._case
+        episodes, found = case.episodes, case.assessments(candidate.certificate)
+        rules = Rules(case.chosen, self.max_uncovered, self.min_effective)
+        if episodes.hidden:
+            found = {name: rules.with_inferred_rewards(own, episodes.logged) for name, own in found.items()}
+        verdict = rules.decide(found, episodes.logged)
         sizes = {"episodes": len(episodes), "steps": len(episodes.rewards), "horizon": episodes.horizon}
-        return replace(verdict, metrics={**verdict.metrics, **sizes}, checks={"duality_gap": gap})
+        rewards = {"rewards": episodes.rewards} if episodes.hidden else {}
+        return replace(verdict, metrics={**verdict.metrics, **sizes}, solution={**verdict.solution, **rewards})
 
     def retest(self, result: Result) -> list[str]:
-        return ["The estimates were computed again from the logs. That those are complete and true is not checked."]
+        learned = ["The networks were not trained again: their rollouts are taken on trust."] * bool(
+            set(LEARNED) & set(self._case.chosen)
+        )
+        return [
+            "The estimates were computed again from the logs. That those are complete and true is not checked.",
+            *learned,
+        ]
 
     def program(self, method: str | None = None, policy: object = None, **others: Any) -> Program:
         """The flow LP of one policy: the first by default."""
         for key in others:
             raise InputError(f"the program has no parameter {quoted(key)}", "It takes `policy`.")
-        chosen, names = self.choose_method(method), [own.name for own in self._policies]
-        at = 0 if policy is None else int(Lookup(names).require([str(policy)], "policy")[0])
-        program, totals = self._program(self._policies[at], UNLIMITED)
+        chosen, case, solution = self.choose_method(method), self._case, {}
+        if isinstance(case, Numeric):
+            raise InputError(*NO_PROGRAM)
+        if case.episodes.hidden:
+            solution["rewards"] = self._rewards(UNLIMITED)
+            case = case.rewarded(solution["rewards"])
+        at = (
+            0
+            if policy is None
+            else int(Lookup([own.name for own in case.policies]).require([str(policy)], "policy")[0])
+        )
+        program, totals = case.program(at, UNLIMITED)
 
         def judge(values: Floats) -> Result:
-            return self.judge(self._candidate({names[at]: totals(values)}, "outside"), chosen, time.perf_counter())
+            found = case.candidate({at: totals(values)}, "outside")
+            return self.judge(replace(found, solution=solution), chosen, time.perf_counter())
 
         program.judge = judge
         return program
 
     def tables(self, result: Result) -> dict[str, Columns]:
-        return {name: table_of(records) for name, records in result.solution.items()}
+        tables = {name: table_of(result.solution[name]) for name in self.table_names[:2] if result.solution}
+        if "rewards" in result.solution:
+            episodes = self._case.episodes
+            owners = Coded(episodes.names, np.arange(len(episodes)).repeat(episodes.lengths))
+            tables["rewards"] = {"episode": owners, "step": episodes.steps, "reward": result.solution["rewards"]}
+        return tables
 
     def describe(self, result: Result) -> list[str]:
-        return report.describe(result, self.discount) if result.solution else []
+        return report.describe(result, self._case.episodes) if result.solution else []
 
     def draw(self, result: Result, figure: "Figure") -> None:
         report.draw(result, figure)

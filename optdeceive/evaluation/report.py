@@ -7,6 +7,7 @@ import numpy as np
 from optdeceive.core.errors import listed, quoted
 from optdeceive.core.result import Result
 from optdeceive.core.text import aligned, estimate, number, short
+from optdeceive.evaluation.episodes import Episodes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,15 +17,19 @@ SHOWN = 20
 
 def advice(result: Result) -> str:
     metrics, policies = result.metrics, result.solution["policies"]
+    if not metrics["estimators_agree"]:
+        return "The logs cannot tell, since the estimators disagree. List only those whose needs are met."
+    if metrics["beats_logged"] is False:
+        return f"Keep the policy that made the logs: it beats the best candidate, {quoted(metrics['best'])}."
     if metrics["deploy"] is None:
         names = [policy["policy"] for policy in policies if policy["may_be_best"]]
         return f"The logs cannot tell which is best of {listed(names, 4)}."
     among = " of those that the logs cover" * bool(metrics["refused"])
-    beside = {True: "beats", False: "is worse than", None: "is not shown to beat"}[metrics["beats_logged"]]
+    beside = "beats" if metrics["beats_logged"] else "is not shown to beat"
     return f"Deploy {quoted(metrics['deploy'])}{among and ','}{among}. It {beside} the policy that made the logs."
 
 
-def describe(result: Result, discount: float) -> list[str]:
+def describe(result: Result, episodes: Episodes) -> list[str]:
     metrics, policies, estimates = result.metrics, result.solution["policies"], result.solution["estimates"]
     others = list(dict.fromkeys(row["estimator"] for row in estimates))
     values = {(row["policy"], row["estimator"]): row["value"] for row in estimates}
@@ -43,9 +48,15 @@ def describe(result: Result, discount: float) -> list[str]:
     lines = [*aligned(rows), *[f"  ... and {rest:,} more; --out writes them all"] * (rest > 0), ""]
     lines += [f"  {quoted(own['policy'])} is refused: {own['refusal']}." for own in policies[:SHOWN] if own["refusal"]]
     if any(values[own["policy"], name] is None for own in policies[:SHOWN] if own["rank"] for name in others):
-        lines.append("  A dash is an estimate that rests on too few effective episodes.")
+        lines.append("  A dash is a refused estimate. The table `estimates` has the reason.")
     if any((policy["unfinished"] or 0) > 0.01 for policy in policies if not policy["refusal"]):
-        lines.append(f"  The returns are over the first {metrics['horizon']:,} steps, at the discount {discount:g}.")
+        lines.append(
+            f"  The returns are over the first {metrics['horizon']:,} steps, at the discount {episodes.discount:g}."
+        )
+    if episodes.probabilities is None:
+        lines.append("  The logs have no column `probability`, so no weights could check the model.")
+    if episodes.hidden:
+        lines.append("  The rewards are inferred from the returns. Only `weighted` and `ordinary` do not rest on that.")
     return lines + ([f"  {advice(result)}"] if result.status.answered else [])
 
 

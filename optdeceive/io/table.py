@@ -181,14 +181,15 @@ class Table:
             raise self.error(row, name, f"there is no {noun} {quoted(unknown)}", suggestion(unknown, known.names))
         return found
 
-    def numbers(self, name: str, default: float | None = None) -> Floats:
+    def numbers(self, name: str, default: float | None = None, blanks: bool = False) -> Floats:
+        """With `blanks`, an empty cell is NaN."""
         if default is not None and name not in self:
             return np.full(len(self), default)
         column = self._column(name)
         if isinstance(column, Coded):
-            return self._parse(column, name)
-        if not np.isfinite(column).all():
-            row = int(np.argmin(np.isfinite(column)))
+            return self._parse(column, name, blanks)
+        if not (fine := ~np.isinf(column) if blanks else np.isfinite(column)).all():
+            row = int(np.argmin(fine))
             raise self.error(row, name, "the cell is empty, or not a finite number", "Enter a number.")
         return column
 
@@ -203,11 +204,11 @@ class Table:
             raise InputError(f"there is no column {quoted(name)}", remedy, file=self.source)
         return self.columns[key]
 
-    def _parse(self, column: Coded, name: str) -> Floats:
+    def _parse(self, column: Coded, name: str, blanks: bool) -> Floats:
         values = np.empty(len(column.names))
         for code, cell in enumerate(column.names):
             try:
-                values[code] = parse_number(cell, self._mark)
+                values[code] = np.nan if blanks and not cell.strip() else parse_number(cell, self._mark)
             except InputError as fault:
                 raise self.error(_first(column, code), name, fault.cause, fault.remedy) from None
         return values[column.codes]

@@ -168,9 +168,9 @@ class Plant:
         """Whether this radius may be only rounding, which scatters a repeated eigenvalue round its true place."""
         values, left, right = linalg.eig(self.modes.moves, left=True)
         top = np.abs(np.abs(values) - radius).argmin()
-        spread = 100 * EPSILON * largest(self.modes.moves) / max(abs(left[:, top].conj() @ right[:, top]), 1e-300)
+        spread = 1_000 * EPSILON * largest(self.modes.moves) / max(abs(left[:, top].conj() @ right[:, top]), 1e-300)
         near = np.abs(values - values[top]) <= min(spread, 0.1)
-        return bool(abs(values[near].mean()) < 1 - MARGINAL and abs(values[top]) > 1 + MARGINAL)
+        return bool(abs(values[near].mean()) < 1 - MARGINAL and radius > 1 + MARGINAL)
 
     def attackable(self, compromised: Mask) -> bool:
         return self.hidden(compromised)[1] >= 1 - MARGINAL

@@ -40,8 +40,9 @@ def test_each_estimator_beside_its_formula(seed, discount, kernels):
         ratio, factor = pd.Series(3 * policy[logs.state, logs.action]), discount**logs.step
         weight = ratio.groupby(logs.episode).cumprod()
         whole, returns = weight.groupby(logs.episode).last(), (factor * logs.reward).groupby(logs.episode).sum()
-        halves = np.array([fitted(logs[logs.episode % 2 != half], policy, 6, discount) for half in (0, 1)])
-        worths = halves[logs.episode % 2, logs.step, logs.state]
+        own = (np.random.default_rng(0).permutation(600) % 2)[logs.episode]
+        halves = np.array([fitted(logs[own != half], policy, 6, discount) for half in (0, 1)])
+        worths = halves[own, logs.step, logs.state]
         surprise = logs.reward - worths[logs.index, logs.action]
         robust = factor * weight * (surprise + (policy[logs.state] * worths).sum(axis=1) / ratio)
         model = (policy * fitted(logs, policy, 6, discount)[0]).sum(axis=1)[logs.state[logs.step == 0]].mean()
@@ -86,8 +87,8 @@ def test_the_starter_finds_the_truly_best_rule_and_refuses_what_was_never_tried(
 
 def test_equal_policies_cannot_be_told_apart_and_small_true_gaps_can():
     task = random_task(2)
-    logs, policy = task.logs(UNIFORM, 500, 0), candidates(0)["p0"]
-    same = od.solve(od.Evaluate(logs, {"a": policy, "b": policy}))
+    logs, policy = task.logs(UNIFORM, 2000, 0), UNIFORM
+    same = od.solve(od.Evaluate(logs, {"a": UNIFORM, "b": UNIFORM}))
     assert same.metrics["deploy"] is None and "cannot tell which is best of 'a', 'b'" in str(same)
     near = od.solve(od.Evaluate(logs, {"a": policy, "b": 0.98 * policy + 0.02 * task.greedy()}))
     first, second = near.solution["policies"]
@@ -124,6 +125,7 @@ def test_hidden_state_shows_as_a_disagreement():
     logs = pd.concat(pd.DataFrame(own | {"episode": range(2000), "probability": 0.5}) for own in steps)
     result = od.solve(od.Evaluate(logs, {"ones": {"a": 1, "b": 1}}))
     assert "do not meet" in result.message and estimates(result).weighted.item() == approx(1)
+    assert result.metrics["deploy"] is None and not result.metrics["estimators_agree"]
 
 
 def test_any_order_of_rows_and_steps_from_1(work):
@@ -174,7 +176,7 @@ def test_the_flow_lp(solver, work):
         (lambda logs: logs.assign(reward=logs.reward.mask(logs.index == 15)), "episode '2': the cell is empty"),
         (lambda logs: logs.assign(state=logs.state.mask(logs.index == 15, "Good")), "differ only in letter case"),
         (lambda logs: logs[:6], "only one episode"),
-        (lambda logs: logs.drop(columns="reward"), "lacks 'reward'"),
+        (lambda logs: logs.drop(columns="reward"), "no column 'reward'"),
         (lambda logs: logs.drop(columns="probability"), "ordinary needs the logging policy's probabilities"),
     ],
 )
@@ -195,3 +197,50 @@ def test_bad_logs(change, message, work):
 def test_bad_policies(policies, message, work):
     with pytest.raises(od.InputError, match=message):
         od.Evaluate("maintenance-logs.csv", policies)
+
+
+def bandit(actions, rewards, chances, policies, **keys):
+    logs = pd.DataFrame({"state": "s", "action": actions, "reward": rewards, "propensity": chances})
+    return od.solve(od.Evaluate(logs, policies, **keys))
+
+
+def test_rare_rewards_of_a_rare_action_are_seldom_ruled_out():
+    wrong = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        rare = rng.random(5000) < 0.01
+        policies = {"a": {"s": "False"}, "b": {"s": "True"}}
+        result = bandit(rare, rng.random(5000) < 0.02 + 0.01 * rare, np.where(rare, 0.01, 0.99), policies)
+        wrong += result.metrics["deploy"] == "a"
+        assert estimates(result, "high").loc["b"].min() > 0
+    assert wrong <= 5
+
+
+def test_one_lucky_step_decides_nothing():
+    rows = [
+        (e, t, "start" if not t else "good" if e % 2 else "bad", "old" if e != 1 or t else "new")
+        for e in range(200)
+        for t in range(9)
+    ]
+    logs = pd.DataFrame(rows, columns=["episode", "step", "state", "action"]).assign(
+        reward=lambda own: own.state == "good"
+    )
+    result = od.solve(od.Evaluate(logs, {"new": {"start": "new", "good": "old", "bad": "old"}}))
+    assert "worth only 1 of" in result.solution["policies"][0]["refusal"]
+
+
+def test_filtered_logs_and_false_probabilities_are_refused():
+    actions = np.tile(["a", "b"], 500)
+    filtered = bandit(actions, 1.0 * (actions == "a"), 1 / 3, {"mixed": {"s": {"b": 2 / 3, "c": 1 / 3}}})
+    assert filtered.status == "failed" and filtered.solution["policies"][0]["uncovered"] == approx(1 / 3)
+    assert (
+        "weights average 2"
+        in bandit(actions, 1.0, 0.25, {"a": {"s": "a"}}, estimators="wis").solution["policies"][0]["refusal"]
+    )
+
+
+def test_alternating_arms_and_a_candidate_that_is_worse_than_the_logs():
+    actions = np.tile([2.0, 3.0], 500).astype(str)
+    result = bandit(actions, 10.0 * (actions == "2.0"), 0.5, {"poor": {"s": 3}})
+    assert estimates(result).doubly_robust.item() == approx(0) and result.metrics["deploy"] is None
+    assert "Keep the policy that made the logs" in str(result)

@@ -11,7 +11,7 @@ from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Mask, sums
 from optdeceive.core.errors import InputError, quoted
 from optdeceive.core.labels import label
-from optdeceive.evaluation.logs import Logs
+from optdeceive.evaluation.tabular.logs import Logs, whole_labels
 from optdeceive.io.table import Layout, Table
 from optdeceive.io.tables import read_table
 from optdeceive.markov.assembly import SUM_TOLERANCE
@@ -58,7 +58,11 @@ def _named(logs: Logs, name: str, given: Any) -> Policy:
 def _policies(logs: Logs, table: Table, names: Any, owners: Any) -> list[Policy]:
     if "step" in table:
         raise InputError("the policy has steps", "Put the step into the states' labels, here and in the logs.")
-    state, action, chance = table.labels("state"), table.labels("action"), table.numbers("probability", 1.0)
+    state, action, chance = (
+        whole_labels(table, "state"),
+        whole_labels(table, "action"),
+        table.numbers("probability", 1.0),
+    )
     _, groups = np.unique(owners.astype(np.int64) * len(state.names) + state.codes, return_inverse=True)
     totals = np.bincount(groups, chance)[groups]
     for row in np.flatnonzero((chance < 0) | (np.abs(totals - 1) > SUM_TOLERANCE))[:1].tolist():

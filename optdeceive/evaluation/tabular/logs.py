@@ -1,5 +1,6 @@
 """Logs of labelled states and actions, as counts of their distinct pairs and transitions."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,14 +9,12 @@ from typing import Any
 import numpy as np
 import orjson
 
+from optdeceive.core import limits
 from optdeceive.core.arrays import Ints
 from optdeceive.core.errors import quoted
 from optdeceive.core.labels import Coded, Labels, Lookup, fold
-from optdeceive.evaluation.episodes import ALIASES, Episodes, read_episodes
-from optdeceive.io.table import Layout, Table
-from optdeceive.io.tables import read_table
-
-LAYOUT = Layout(("episode", "state", "action"), ("step", "reward"), optional_numbers=("probability",), aliases=ALIASES)
+from optdeceive.evaluation.episodes import Episodes
+from optdeceive.io.table import Table
 
 
 def _distinct(keys: Ints, size: int) -> tuple[Ints, Ints]:
@@ -42,9 +41,7 @@ class Logs:
     edges: Ints  # of each row
 
     @classmethod
-    def read(cls, source: Any, horizon: int | None) -> "Logs":
-        table = read_table(source, LAYOUT)
-        episodes = read_episodes(table, horizon)
+    def of(cls, table: Table, episodes: Episodes) -> "Logs":
         state, action = (_one_spelling(table, name)[episodes.rows] for name in ("state", "action"))
         size, width = len(state.names), len(action.names)
         keys, pairs = _distinct(state.codes.astype(np.int64) * width + action.codes, size * width)
@@ -53,6 +50,9 @@ class Logs:
         lasts = episodes.lasts
         following[lasts] = pairs[lasts].astype(np.int64) * (size + 2) + size + (episodes.lengths == episodes.horizon)
         edge_keys, edges = _distinct(following, len(keys) * (size + 2))
+        steps = min(episodes.horizon, 40 / (1 - episodes.discount + 1e-12))
+        remedy = "Give a shorter `horizon`, or group the states into fewer."
+        limits.require_within(steps * len(edge_keys), limits.BACKUPS, "steps × distinct transitions", remedy)
         parts = Coded(state.names, keys // width), Coded(action.names, keys % width)
         return cls(episodes, *parts, *np.divmod(edge_keys, size + 2), edges)
 
@@ -81,14 +81,22 @@ class Logs:
         return np.where((keys[found] == wanted) & (states >= 0) & (actions >= 0), found, -1)
 
     def content(self) -> Iterator[Any]:
-        yield orjson.dumps([self.states.names, self.actions.names, self.episodes.horizon])
+        yield orjson.dumps([self.states.names, self.actions.names])
         yield from self.episodes.content()
         for part in (self.states.codes, self.actions.codes, self.edge_pairs, self.edges):
             yield np.ascontiguousarray(part, dtype="<i4")
 
 
+def whole_labels(table: Table, column: str) -> Coded:
+    """A data frame with a gap in a column saves its 2 as 2.0."""
+    names = table.labels(column)
+    if ".0\n" not in "\n".join([*names.names, ""]):
+        return names
+    return Coded.of(re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in names.names)[names.codes]
+
+
 def _one_spelling(table: Table, column: str) -> Coded:
-    names, first = table.labels(column), dict[str, str]()
+    names, first = whole_labels(table, column), dict[str, str]()
     for code, name in enumerate(names.names if (letters := "".join(names.names)) != fold(letters) else ()):
         if (usual := first.setdefault(fold(name), name)) != name:
             cause = f"{quoted(name)} and {quoted(usual)} differ only in letter case, and may be one {column} or two"

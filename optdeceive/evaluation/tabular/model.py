@@ -10,7 +10,7 @@ from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, largest, sums
 from optdeceive.core.labels import Coded, Labels
 from optdeceive.core.settings import Settings
-from optdeceive.evaluation.logs import Logs
+from optdeceive.evaluation.tabular.logs import Logs
 from optdeceive.program.program import Program
 
 

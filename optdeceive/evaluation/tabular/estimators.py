@@ -7,74 +7,66 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from optdeceive.core import compiled, limits
 from optdeceive.core.arrays import Floats, dot, sums
 from optdeceive.core.errors import quoted
 from optdeceive.core.settings import Settings
 from optdeceive.core.threads import in_threads
 from optdeceive.evaluation import kernels
-from optdeceive.evaluation.candidates import Policy
 from optdeceive.evaluation.decision import Assessment
 from optdeceive.evaluation.estimates import Estimate, effective
-from optdeceive.evaluation.logs import Logs
-from optdeceive.evaluation.model import Model
-
-BY_WEIGHTS = "doubly_robust", "per_decision", "weighted", "ordinary"
-BY_MODEL = "fitted_q", "dice"
+from optdeceive.evaluation.tabular.candidates import Policy
+from optdeceive.evaluation.tabular.logs import Logs
+from optdeceive.evaluation.tabular.model import Model
+from optdeceive.evaluation.weights import NO_BASELINES, weighed
 
 
 class Tabular:
-    def __init__(self, logs: Logs, discount: float) -> None:
-        self.logs, self.discount, self.episodes = logs, discount, logs.episodes
-        steps = min(self.episodes.horizon, 40 / (1 - discount) if discount < 1 else np.inf)
-        remedy = "Give a shorter `horizon`, or group the states into fewer."
-        limits.require_within(steps * len(logs.edge_pairs), limits.BACKUPS, "steps × distinct transitions", remedy)
-
-    def _run(self, kernel: compiled.Kernel, *arguments: object) -> Floats:
-        chosen = compiled.fitting(kernel, 10 * len(self.logs.edges))
-        return chosen(self.episodes.bounds, self.logs.edges, self.episodes.rewards, *arguments)
+    def __init__(self, logs: Logs) -> None:
+        self.logs, self.discount, self.episodes = logs, logs.episodes.discount, logs.episodes
+        totals = np.zeros((2, len(logs.edge_pairs), 2))
+        self.episodes.run(kernels.tally, logs.edges, self.episodes.halves, totals)
+        self.model, *self._halves = (Model(logs, own, self.discount) for own in (totals.sum(axis=0), *totals))
 
     @cached_property
-    def _tallies(self) -> tuple[Floats, Floats, Floats]:
-        totals, returns = np.zeros((2, len(self.logs.edge_pairs), 2)), np.empty(len(self.episodes))
-        return totals, returns, self._run(kernels.tally, self.discount, totals, returns)
-
-    @property
-    def logged(self) -> Estimate:
-        return Estimate.mean(self._tallies[1], len(self.episodes))
-
-    @cached_property
-    def model(self) -> Model:
-        return Model(self.logs, self._tallies[0].sum(axis=0), self.discount)
-
-    @cached_property
-    def _halves(self) -> list[Model]:
-        return [Model(self.logs, totals, self.discount) for totals in self._tallies[0]]
+    def _complete(self) -> bool:
+        """Whether the actions that the logs lack are as rare as their single ones imply, by Good and Turing's rule."""
+        model, pairs = self.model, self.logs.edge_pairs
+        chances = (
+            sums(np.bincount(self.logs.edges, self.episodes.probabilities), pairs, len(model.counts)) / model.counts
+        )
+        expected = dot(model.by_state(model.counts), np.maximum(1 - model.by_state(chances), 0))
+        return expected <= 2 * np.count_nonzero(model.counts == 1) + 10
 
     def assess_all(
-        self, policies: Sequence[Policy], names: Sequence[str], settings: Settings
+        self, policies: Sequence[Policy], robust: bool, settings: Settings
     ) -> list[tuple[Assessment, Floats]]:
         """Each with its flows. Fitted Q is always among the estimates, since it measures the coverage."""
+        logs = self.logs
+        places = np.column_stack([logs.edge_pairs, self.model.state[logs.edge_pairs]])
 
         def assess(policy: Policy) -> tuple[Assessment, Floats]:
             found, flows = self._fitted(policy, settings)
             if self.episodes.probabilities is not None:
-                found = self._weighted(policy, found, "doubly_robust" in names, settings)
+                baselines = self._baselines(policy, settings) if robust else NO_BASELINES
+                complete = bool(found.uncovered) and self._complete
+                found = weighed(self.episodes, (logs.edges, places, policy.chances), baselines, found, complete)
             return found, flows
 
         return in_threads(assess, policies, lambda done: settings.report(f"evaluating: {done}"))
 
     def _fitted(self, policy: Policy, settings: Settings) -> tuple[Assessment, Floats]:
         """Its influences are the delta method's. Flow that leaves the logs may earn any return that they show."""
-        logs, model, horizon, (lowest, highest) = self.logs, self.model, self.episodes.horizon, self._tallies[2]
+        logs, model, horizon, (lowest, highest) = self.logs, self.model, self.episodes.horizon, self.episodes.extremes
         chances, missing = model.completed(policy.chances)
         values = [np.zeros(logs.size + 2), *(np.append(own, [0, 0]) for _, own in model.backups(chances, settings))]
         blind, sources = model.by_state(chances * (model.moved == 0)), model.state[logs.edge_pairs]
         total, ahead, lost, worth = np.zeros(logs.size), np.zeros(len(sources)), np.zeros(logs.size), 0.0
+        rarity, crowding = model.by_state(chances**2 / model.counts), 0.0
         for step, visits in enumerate(model.visits(chances, settings)):
             now, then = (values[min(horizon - step - later, len(values) - 1)] for later in (0, 1))
             leaving = visits * np.minimum(missing + blind * (step < horizon - 1), 1)
             total, lost, worth = total + visits, lost + leaving, worth + dot(leaving, now[:-2])
+            crowding = max(crowding, dot(visits**2, rarity))  # one rare step can decide all that follow
             ahead += visits.take(sources) * then.take(logs.edge_targets)
         flows, pairs, count = chances * total[model.state], logs.edge_pairs, len(self.episodes)
         ahead *= self.discount / np.maximum(total, 1e-300)[sources]  # the mean value after each edge
@@ -82,15 +74,17 @@ class Tabular:
         ratios = flows / model.counts
         offsets = surprises * (model.counts / np.maximum(model.moved, 1))[pairs] - model.rewards[pairs]
         found = np.empty((2, count))
-        squares = float(self._run(kernels.influences, np.column_stack([ratios[pairs], offsets]), found))
+        squares = float(
+            self.episodes.run(kernels.influences, logs.edges, np.column_stack([ratios[pairs], offsets]), found)
+        )
         starts = values[-1][logs.starts]
         # A pair's own steps understate its spread, most of all if it has one. So each gets one more, of the usual size.
         freedom = (model.counts - 1)[flows > 0].sum()
         usual = ((squares + (highest - lowest) ** 2) / (freedom + 1)) ** 0.5
-        influences = np.append(found[0] + (starts - starts.mean()) / count, ratios * usual)
-        uncovered = float(lost.sum())
-        below, above = max(worth - uncovered * lowest, 0), max(uncovered * highest - worth, 0)
-        estimate = Estimate(float(starts.mean()), influences, count, effective(found[1]), below, above)
+        uncovered, samples = float(lost.sum()), min(effective(found[1]), 1 / crowding)
+        bias = max(worth - uncovered * lowest, 0), max(uncovered * highest - worth, 0)
+        estimate = Estimate.mean(starts + count * (found[0] - found[0].mean()), samples, highest - lowest, *bias)
+        estimate = replace(estimate, influences=np.append(estimate.influences, ratios * usual))
         going = dot(chances * visits[model.state], model.moves.sum(axis=1)) if step == horizon - 1 else 0.0
         return Assessment({"fitted_q": estimate}, min(uncovered, 1.0), self._gap(policy, lost), going), flows
 
@@ -119,33 +113,3 @@ class Tabular:
             shares, (len(policy.chances), self.logs.size)
         )
         return worths, means.reshape(values.shape) + unknown * values
-
-    def _weighted(self, policy: Policy, modelled: Assessment, robust: bool, settings: Settings) -> Assessment:
-        """The weights should average 1. What they lack may earn any return that the logs show.
-
-        Where they surely lack little, the actions that the logs miss are only rare, and not ruled out.
-        """
-        logs, (_, returns, (lowest, highest)), found = self.logs, self._tallies, np.empty((4, len(self.episodes)))
-        baselines = self._baselines(policy, settings) if robust else (np.empty((2, 0, 0)),) * 2
-        places = np.column_stack([logs.edge_pairs, self.model.state[logs.edge_pairs]])
-        given = self.episodes.probabilities, places, policy.chances, self.discount, self.episodes.horizon
-        self._run(kernels.weigh, *given, *baselines, found)
-        (weights, means, plain, corrected), fitted = found, modelled.estimates["fitted_q"]
-        uncovered = min(modelled.uncovered, max(1 - Estimate.mean(means, 0).interval[0], 0))
-        share = uncovered / (modelled.uncovered or 1)
-
-        def unbiased(terms: Floats, own: Floats) -> Estimate:
-            lacking = max(1 - float(own.mean()), uncovered)
-            return Estimate.mean(terms, effective(own), lacking * max(-lowest, 0), lacking * max(highest, 0))
-
-        shares, count = weights / (weights.sum() or 1), len(weights)
-        value, lacking = dot(shares, returns), max(1 - float(weights.mean()), uncovered)
-        bias = lacking * max(value - returns.min(), 0), lacking * max(returns.max() - value, 0)
-        estimates = {
-            "fitted_q": fitted,
-            "ordinary": unbiased(weights * returns, weights),
-            "weighted": Estimate(value, shares * (returns - value), count, effective(weights), *bias),
-            "per_decision": unbiased(plain, means),
-            "doubly_robust": Estimate.mean(corrected, effective(means), share * fitted.below, share * fitted.above),
-        }
-        return replace(modelled, estimates=estimates, uncovered=uncovered)

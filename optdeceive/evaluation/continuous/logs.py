@@ -1,0 +1,65 @@
+"""Logs of numeric states and actions, in standard units, and how far from them a step lies."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from optdeceive.core import limits
+from optdeceive.core.arrays import Floats, Mask
+from optdeceive.evaluation.episodes import Episodes
+
+WAVES = 200  # random features
+LANDMARKS, PROBES = 8_000, 2_000
+REMOTE = 1.5  # times the distance within which 99.5% of the logs' own steps have a neighbour
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    episodes: Episodes
+    states: Floats
+    actions: Floats
+
+    def __post_init__(self) -> None:
+        numbers = len(self.states) * (WAVES + 2 * (self.states.shape[1] + self.actions.shape[1]))
+        limits.require_within(numbers, limits.LEARNED_NUMBERS, "steps × features", "Use a sample of the episodes.")
+
+    @cached_property
+    def scales(self) -> tuple[Floats, Floats]:
+        """The means and the standard deviations, of the states' components and then the actions'."""
+        both = np.hstack([self.states, self.actions])
+        return both.mean(axis=0), np.where((spreads := both.std(axis=0)) > 1e-12 * np.abs(both).max(axis=0), spreads, 1)
+
+    def standard(self, states: Floats, actions: Floats) -> Floats:
+        return (np.hstack([states, actions]) - self.scales[0]) / self.scales[1]
+
+    @cached_property
+    def own(self) -> Floats:
+        return self.standard(self.states, self.actions)
+
+    def features(self, standard: Floats) -> Floats:
+        """A constant, the components, their squares, and random Fourier features."""
+        random, size = np.random.default_rng(0), standard.shape[1]
+        waves = random.standard_normal((size, WAVES)) * np.geomspace(0.5, 2, WAVES) / size**0.5
+        angles = (standard @ waves + random.uniform(0, 2 * np.pi, WAVES)).astype(np.float32)
+        return np.hstack([np.ones((len(standard), 1)), standard, standard**2 / 2, np.cos(angles)])
+
+    def _distances(self, standard: Floats) -> Any:
+        """To the nearest of some steps from one half of the episodes."""
+        marks = self._some(self.episodes.halves.repeat(self.episodes.lengths) == 0, LANDMARKS)
+        squares = (np.square(marks).sum(axis=1) - 2 * standard.astype(np.float32) @ marks.T).min(axis=1)
+        return np.sqrt(np.maximum(squares + np.square(standard).sum(axis=1), 0))
+
+    def _some(self, rows: Mask, most: int) -> Any:
+        return self.own[np.random.default_rng(0).permutation(np.flatnonzero(rows))[:most]].astype(np.float32)
+
+    @cached_property
+    def _radius(self) -> float:
+        others = self._some(self.episodes.halves.repeat(self.episodes.lengths) == 1, PROBES)
+        return REMOTE * float(np.quantile(self._distances(others), 0.995)) + 0.01
+
+    def remote_share(self, standard: Floats, weights: Floats) -> float:
+        """The weighted share of these steps that lie far from all logged ones."""
+        drawn = np.random.default_rng(0).choice(len(weights), PROBES, p=weights / weights.sum())
+        return float(np.mean(self._distances(standard[drawn].clip(-1e6, 1e6)) > self._radius))

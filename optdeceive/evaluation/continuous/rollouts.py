@@ -1,0 +1,100 @@
+"""Training a model of the logs, and rolling the policies out in it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.special import expit
+
+from optdeceive.core.arrays import Floats
+from optdeceive.core.errors import NoAnswer
+from optdeceive.core.settings import Settings
+from optdeceive.evaluation.continuous.keys import Learning
+from optdeceive.evaluation.continuous.logs import Steps
+from optdeceive.evaluation.continuous.policies import Policy
+from optdeceive.evaluation.continuous.worlds import Dynamics, Vlbm, Windows
+from optdeceive.learn.loop import fit
+
+WORLDS: dict[str, Any] = {"dynamics": Dynamics, "vlbm": Vlbm}
+HELD_OUT = 0.1  # of the episodes, to measure the model's error
+_begin = jax.jit(lambda world, *given: world.begin(*given))
+_advance = jax.jit(lambda world, *given: world.advance(*given))
+
+
+class Learned:
+    def __init__(self, steps: Steps, name: str, keys: Learning, identity: bytes, settings: Settings) -> None:
+        episodes, self.size = steps.episodes, steps.states.shape[1]
+        self.steps, self.name, self.settings, self.seed = steps, name, settings, settings.seed or 0
+        self.middle, self.unit = episodes.rewards.mean(), episodes.rewards.std() or 1
+        arrays = steps.own[:, : self.size], steps.own[:, self.size :], (episodes.rewards - self.middle) / self.unit
+        random, known = np.random.default_rng(self.seed), np.append(episodes.steps[1:] > 0, False)
+        self.held = random.permutation(len(episodes))[: max(round(HELD_OUT * len(episodes)), 1)]
+        rows = np.flatnonzero(~np.isin(np.arange(len(episodes)), self.held).repeat(episodes.lengths))
+        world, self.ends = WORLDS[name](random, arrays, known, keys), episodes.lengths.min() < episodes.horizon
+        length = min(world.window, int(episodes.lengths.max()))
+
+        def draw(random: np.random.Generator, count: int) -> Windows:
+            begins = random.choice(rows, count)
+            if length > 1:  # every step is then in as many windows, and rollouts' first steps are well learned
+                begins = begins - np.minimum(random.integers(length, size=count), episodes.steps[begins])
+            return Windows.cut(
+                episodes, arrays, begins, length, random.standard_normal((length + 1, count, world.draws))
+            )
+
+        self.world = fit(world, draw, world.usual, keys, identity, settings, name)
+
+    def _roll(
+        self, starts: Any, act: Callable[[int, Floats, Floats], Floats], stream: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each step's discounted rewards, the steps in standard units, and the discounted chances of reaching them."""
+        steps, episodes, (means, spreads), size = self.steps, self.steps.episodes, self.steps.scales, self.size
+        random, own = np.random.default_rng([self.seed, stream]), steps.own[:, :size]
+        low, high = own.min(axis=0) - 1, own.max(axis=0) + 1
+
+        def noise() -> Any:
+            return random.standard_normal((len(starts), self.world.draws), np.float32)
+
+        states, weight, found = own[episodes.bounds[starts]].astype(np.float32), np.ones(len(starts)), []
+        memory = _begin(self.world, states, noise())
+        for t in range(episodes.horizon):
+            self.settings.tick(f"rolling out in {self.name}: step {t:,}" * (t % 20 == 0))
+            raw = states * spreads[:size] + means[:size]
+            both = steps.standard(raw, act(t, raw, random.standard_normal((len(starts), steps.actions.shape[1]))))
+            memory, *outputs = _advance(
+                self.world, memory, states, both[:, size:].clip(-1e4, 1e4).astype(np.float32), noise()
+            )
+            states, rewards, ending = map(np.asarray, outputs)
+            found.append((weight * (self.middle + self.unit * rewards), both, weight))
+            weight, states = (
+                weight * episodes.discount * (1 - expit(ending) * self.ends),
+                states.clip(low, high).astype(np.float32),
+            )
+            if not np.isfinite(found[-1][0].sum() + states.sum()):
+                raise NoAnswer("failed", f"The rollouts in {self.name} diverged. Give a smaller `learning_rate`.")
+            if weight.max() < 1e-6:
+                break
+        return tuple(map(np.array, zip(*found, strict=True)))  # type: ignore[return-value]
+
+    def evaluate(self, policies: Sequence[Policy], count: int) -> Floats:
+        """For each policy, the returns of so many rollouts and their share of remote steps. Then the model's error."""
+        episodes, found = self.steps.episodes, []
+        starts = np.resize(np.random.default_rng(self.seed).permutation(len(episodes)), count)
+        for policy in policies:
+            rewards, visited, weights = self._roll(
+                starts, lambda _, states, noise, own=policy: own.act(states, noise), 0
+            )  # type: ignore[misc]
+            remote = self.steps.remote_share(visited.reshape(weights.size, -1), weights.ravel())
+            found.append(np.append(rewards.sum(axis=0), remote))
+        return np.append(found, self._error(np.resize(self.held, count)))
+
+    def _error(self, held: Any) -> float:
+        """In the held-out episodes' returns, when their actions are replayed. Two replays tell noise from error."""
+        episodes = self.steps.episodes
+
+        def replay(t: int, states: Floats, noise: Floats) -> Floats:
+            return self.steps.actions[np.minimum(episodes.bounds[held] + t, episodes.lasts[held])]
+
+        first, second = (self._roll(held, replay, stream)[0].sum(axis=0) - episodes.returns[held] for stream in (1, 2))
+        excess = np.mean(first * second) - np.mean(np.square(first - second)) / 2
+        return float(max(abs(np.mean(first)) + np.std(first) / len(self.held) ** 0.5, max(excess, 0) ** 0.5))

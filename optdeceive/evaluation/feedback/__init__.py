@@ -1,0 +1,1 @@
+"""Rewards for each step, from logs that hold one return for each episode."""

@@ -1,0 +1,105 @@
+"""The evaluation of labelled logs: its flows, its program and its check."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import orjson
+from scipy import sparse
+
+from optdeceive.core import compiled, limits
+from optdeceive.core.arrays import Floats, Sparse, dot, scatter
+from optdeceive.core.certificate import Reader
+from optdeceive.core.errors import CheckFailed, quoted
+from optdeceive.core.problem import Candidate
+from optdeceive.core.settings import UNLIMITED, Settings
+from optdeceive.evaluation.decision import Assessment
+from optdeceive.evaluation.episodes import Episodes
+from optdeceive.evaluation.tabular.candidates import Policy
+from optdeceive.evaluation.tabular.estimators import Tabular
+from optdeceive.evaluation.tabular.logs import Logs
+from optdeceive.evaluation.weights import BY_WEIGHTS
+from optdeceive.program.program import Program
+from optdeceive.program.solvers import find_solver, solved_values
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    logs: Logs
+    policies: Sequence[Policy]
+    chosen: tuple[str, ...]
+    _known: list[tuple[Assessment, Floats]] = field(default_factory=list, init=False)
+
+    method: ClassVar = "tabular"
+    usual: ClassVar = "fitted_q", "dice", *BY_WEIGHTS
+    offered: ClassVar = usual
+
+    @property
+    def episodes(self) -> Episodes:
+        return self.logs.episodes
+
+    def rewarded(self, rewards: Floats) -> "Labelled":
+        return replace(self, logs=replace(self.logs, episodes=replace(self.episodes, rewards=rewards)))
+
+    def design(self) -> Sparse:
+        """Each row's pair."""
+        pairs = self.logs.edge_pairs[self.logs.edges]
+        return sparse.csr_array((np.ones(len(pairs)), pairs, np.arange(len(pairs) + 1)))
+
+    def inputs(self) -> tuple[Floats, Floats]:
+        """Each row's state and action, for a network."""
+        pairs, parts = self.logs.edge_pairs[self.logs.edges], (self.logs.states, self.logs.actions)
+        numbers = len(pairs) * sum(len(part.names) for part in parts)
+        limits.require_within(numbers, limits.LEARNED_NUMBERS, "steps × labels", "Use `feedback: least_squares`.")
+        states, actions = (np.equal.outer(part.codes[pairs], range(len(part.names))) for part in parts)
+        return states.astype(np.float32), actions.astype(np.float32)
+
+    def content(self) -> Iterator[Any]:
+        yield from self.logs.content()
+        for policy in self.policies:
+            yield orjson.dumps(policy.name)
+            yield np.ascontiguousarray(policy.chances, dtype="<f8")
+
+    @cached_property
+    def _tabular(self) -> Tabular:
+        return Tabular(self.logs)
+
+    def _assessed(self, settings: Settings) -> list[tuple[Assessment, Floats]]:
+        """They are formulas of the data, so the method and the check share them."""
+        if not self._known:
+            self._known.extend(self._tabular.assess_all(self.policies, "doubly_robust" in self.chosen, settings))
+        return self._known
+
+    def program(self, at: int, settings: Settings) -> tuple[Program, Callable[[Floats], Floats]]:
+        """Also the function from its values to each pair's total flow."""
+        model = self._tabular.model
+        program = model.program(chances := model.completed(self.policies[at].chances)[0], settings)
+        span, pairs = program.variable_blocks["flow"].span, np.flatnonzero(chances)
+        return program, lambda values: scatter(values[span].reshape(-1, len(pairs)).sum(axis=0), pairs, len(chances))
+
+    def candidate(self, flows: Mapping[int, Floats], solver: str | None, settings: Settings = UNLIMITED) -> Candidate:
+        every = np.concatenate([flows.get(at, own) for at, (_, own) in enumerate(self._assessed(settings))])
+        return Candidate({}, {"flows": every}, solver=solver, backend=None if solver else compiled.backend())
+
+    def run(self, settings: Settings) -> Candidate:
+        if not settings.solver:
+            return self.candidate({}, None, settings)
+        solver, flows = find_solver(settings.solver), {}
+        for at in range(len(self.policies)):
+            program, totals = self.program(at, settings)
+            flows[at] = totals(solved_values(solver.solve(program, settings), solver.name))
+        return self.candidate(flows, solver.name, settings)
+
+    def assessments(self, certificate: Mapping[str, Any]) -> dict[str, Assessment]:
+        """The flows run forwards, and fitted Q backwards. By duality they give one value."""
+        rewards, count, found = self._tabular.model.rewards, len(self.policies), {}
+        given = Reader(certificate).floats("flows", count * len(rewards)).reshape(count, -1)
+        for policy, (own, usual), flows in zip(self.policies, self._assessed(UNLIMITED), given, strict=True):
+            value, fitted = dot(flows, rewards), own.estimates["fitted_q"]
+            if not abs(value - fitted.value) <= 1e-6 * dot(usual, np.abs(rewards)) + 1e-9 * np.abs(rewards).max():
+                cause = f"the flows of {quoted(policy.name)} earn {value:.7g}"
+                raise CheckFailed(f"{cause}, and fitted Q gives {fitted.value:.7g}")
+            found[policy.name] = replace(own, estimates={**own.estimates, "dice": replace(fitted, value=value)})
+        return found

@@ -1,0 +1,1 @@
+"""What the learned models share. Only `keys` imports without the extra `learn`."""

@@ -1,0 +1,1 @@
+"""Radar assurance, in simulation only: the kinds `radar-risk` and `radar-cloud`."""

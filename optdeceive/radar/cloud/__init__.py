@@ -1,0 +1,1 @@
+"""Point clouds of rooms, from coarse radar frames."""

@@ -1,0 +1,1 @@
+"""How often an interferer misleads an FMCW radar."""

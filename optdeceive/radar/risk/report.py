@@ -1,0 +1,56 @@
+"""The rates in words, and beside the range-Doppler maps."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from optdeceive.core.result import Result
+from optdeceive.core.text import aligned
+from optdeceive.radar.risk.radar import Radar
+from optdeceive.radar.risk.trials import SCENES, Trials
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SHOWN = "phantom", "hidden", "displaced", "false_object", "detection"
+
+
+def describe(radar: Radar, result: Result) -> list[str]:
+    def cell(record: Any, rate: str) -> str:
+        return f"{100 * record[rate]:3.0f} [{100 * record[f'{rate}_low']:.0f}, {100 * record[f'{rate}_high']:.0f}]"
+
+    rates = *SHOWN, "detection_cost"
+    rows = [[record["defence"], *(cell(record, rate) for rate in rates)] for record in result.solution["defences"]]
+    cells = f"  A cell is {radar.range_bin:.3g} m by {radar.speed_bin:.3g} m/s. The rates are percentages, with 95% intervals."
+    return [*aligned([["defence", *rates], *rows]), "", cells, "  Detection is without the interferer."]
+
+
+def draw(trials: Trials, result: Result, figure: "Figure") -> None:
+    radar, records, places = trials.radar, result.solution["defences"], (trials.target, trials.interferer)
+    figure.set_size_inches(12, 7)
+    figure.set_layout_engine("constrained")
+    panels: Any = figure.subplot_mosaic([list(SCENES), ["rates"] * len(SCENES)], height_ratios=[3, 2])  # type: ignore[misc,list-item]
+    speeds = (np.array([0, radar.chirps]) - radar.chirps // 2 - 0.5) * radar.speed_bin
+    extent, margin = (*(np.array([-0.5, radar.samples - 0.5]) * radar.range_bin), *speeds), trials.interferer.smear
+    for scene, power in zip(SCENES, trials.maps((), [result.seed or 0, 0]), strict=True):
+        axes, levels = panels[scene], {"vmin": 0, "vmax": max(trials.interferer.power_db, trials.target.snr_db, 10)}
+        image = axes.imshow(10 * np.log10(power + 1e-3), origin="lower", extent=extent, aspect="auto", **levels)
+        axes.plot(trials.target.range, trials.target.speed, "s", color="white", fillstyle="none", ms=14, label="target")
+        axes.plot(*radar.objects(power).T[:2], "x", color="#ff3b30", label="object")
+        for limit, key, cell, ends in (
+            (axes.set_xlim, "range", radar.range_bin, extent[:2]),
+            (axes.set_ylim, "speed", radar.speed_bin, speeds),
+        ):
+            spots = [getattr(own, key) for own in places]
+            limit(*np.clip([min(spots) - margin * cell, max(spots) + margin * cell], *ends))
+        axes.set(title=scene, xlabel="range, in m", ylabel="speed, in m/s" * (scene == "clean"))
+    panels["clean"].legend(loc="upper right", fontsize="small", facecolor="0.6")
+    figure.colorbar(image, ax=panels[SCENES[-1]], label="dB over the noise")
+    for at, rate in enumerate(SHOWN):
+        middle, *ends = (np.array([record[rate + end] for record in records]) for end in ("", "_low", "_high"))
+        spots = np.arange(len(records)) + 0.16 * (at - 2)
+        panels["rates"].bar(spots, middle, 0.16, yerr=np.abs(ends - middle), label=rate, error_kw={"linewidth": 0.7})
+    panels["rates"].set_xticks(range(len(records)), [record["defence"] for record in records])
+    panels["rates"].set(ylabel="share of frames", ylim=(0, 1.02))
+    panels["rates"].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    figure.suptitle("One simulated frame of each scene without defences, and the rates under each defence")
