@@ -3,6 +3,7 @@
 import math
 import sys
 import tempfile
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -172,9 +173,7 @@ def estimators(seed, runs=200):
         summary = groups[["error", "width", "rank", "regret"]].mean().assign(answered=groups.answered.sum())
         covered = groups[list(truths.index.intersection(groups.obj.columns))]
         summary["least coverage"] = covered.mean().where(covered.count() >= runs / 4).min(axis=1)
-        print(
-            f"{name}: true returns {truths.round(3).tolist()}; deployed {pd.Series(deployed).value_counts(dropna=False).to_dict()}"
-        )
+        print(f"{name}: true returns {truths.round(3).tolist()}; deployed {Counter(deployed)}")
         print(
             summary.round(3).to_string(),
             f"fitted_q covers {covered.sum().loc['fitted_q'].tolist()} of {covered.count().loc['fitted_q'].tolist()}",

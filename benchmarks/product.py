@@ -16,6 +16,7 @@ from timing import timed
 import optdeceive as od
 
 SMALLEST = {"randomize": 1_000, "deceive-mdp": 1_000, "preference": 500, "deceive": 10_000, "irl": 100}
+SMALLEST |= {"stealth": 100, "robust": 100, "evaluate": 10_000, "radar-cloud": 5}
 FORMATS = "mps", "cbf", "nl"
 
 

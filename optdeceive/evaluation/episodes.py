@@ -1,5 +1,6 @@
 """The rows of a log, put in order by episode and step."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -56,6 +57,10 @@ class Episodes:
         return np.arange(self.bounds[-1]) - self.bounds[:-1].repeat(self.lengths)
 
     @cached_property
+    def discounts(self) -> Floats:
+        return np.power(self.discount, self.steps, dtype=float)
+
+    @cached_property
     def halves(self) -> Ints:
         """At random, since an experiment may alternate its arms."""
         return np.random.default_rng(0).permutation(len(self)) % 2
@@ -82,7 +87,11 @@ class Episodes:
 
     def shares(self, totals: Floats) -> Floats:
         """For each row, the even reward that gives its episode this discounted total."""
-        return (totals / np.add.reduceat(self.discount**self.steps, self.bounds[:-1])).repeat(self.lengths)
+        return (totals / np.add.reduceat(self.discounts, self.bounds[:-1])).repeat(self.lengths)
+
+    def identity(self, *more: Floats) -> bytes:
+        """Of these and some further arrays, for a checkpoint."""
+        return hashlib.sha256(b"".join([*self.content(), *(part.tobytes() for part in more)])).digest()
 
     def content(self) -> list[Any]:
         chances = np.empty(0) if self.probabilities is None else self.probabilities
@@ -91,7 +100,7 @@ class Episodes:
 
 
 def read_episodes(table: Table, horizon: int | None, discount: float, feedback: bool, densities: bool) -> Episodes:
-    """Steps from the horizon on are dropped. Without episodes each row is one, and without steps the rows are in order."""
+    """Steps past the horizon are dropped. Without episodes each row is one; without steps the rows are in order."""
     limits.require_within(len(table), limits.LOGGED_STEPS, "logged steps", "Use a sample of the episodes.")
     table.require_no_total()
     codes: Ints = np.arange(len(table))

@@ -37,7 +37,7 @@ class Estimate:
 
     @classmethod
     def mean(cls, terms: Floats, samples: float, span: float, below: float = 0.0, above: float = 0.0) -> "Estimate":
-        """One more effective episode may differ by the span, since a rare outcome can be missing from all the others."""
+        """One more effective episode may differ by the span, since all the others can miss a rare outcome."""
         value = float(terms.mean())
         return cls(
             value, np.append((terms - value) / len(terms), span / max(samples, 1)), len(terms), samples, below, above

@@ -1,6 +1,5 @@
 """The kind `evaluate`."""
 
-import hashlib
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -75,7 +74,9 @@ class Evaluate(Problem):
     )
     states: LabelList = Field((), description="For numeric logs: the columns of the state's components.")
     actions: LabelList = Field((), description="And those of the action's.")
-    feedback: Feedback | None = Field(None, description="How to get each step's reward from the column `return`.")
+    feedback: Feedback | None = Field(
+        None, description="How to infer rewards from the column `return`. The default depends on the logs."
+    )
     training: Learning = Field({}, validate_default=True, description="For dynamics, vlbm and opehf.")
 
     _case: Labelled | Numeric = PrivateAttr()
@@ -140,14 +141,12 @@ class Evaluate(Problem):
     def _rewards(self, settings: Settings) -> Floats:
         """What the method leaves of an episode's return is shared evenly, so that its rewards add up to it."""
         case, episodes = self._case, self._case.episodes
-        if self.feedback == "opehf":
+        if (self.feedback or case.feedback) == "opehf":
             require_extra("learn", "opehf")
             from optdeceive.evaluation.feedback.opehf import opehf
 
-            identity = hashlib.sha256(
-                b"".join([*episodes.content(), *map(np.ascontiguousarray, inputs := case.inputs())])
-            )
-            found = opehf(episodes, inputs, self.training, identity.digest(), settings)
+            inputs = case.inputs()
+            found = opehf(episodes, inputs, self.training, episodes.identity(*inputs), settings)
         else:
             from optdeceive.evaluation.feedback.least_squares import least_squares
 

@@ -59,7 +59,7 @@ def numbers_in(given: Any) -> Floats:
         rows = [_cells(row) for row in _cells(given)]
         for at, cells in enumerate(rows):
             for cell in cells:
-                if isinstance(cell, bool) or not isinstance(cell, Real) or not cell * cell <= LARGEST**2:
+                if not _fits(cell):
                     raise _no_number(at, cell)
             if len(cells) != len(rows[0]):
                 raise InputError(
@@ -73,6 +73,10 @@ def numbers_in(given: Any) -> Floats:
     for at in np.argwhere(~(np.abs(flat := np.atleast_1d(values)) <= LARGEST))[:1]:
         raise _no_number(at[0], float(flat[tuple(at)]))
     return np.asarray(values, order="C")
+
+
+def _fits(cell: Any) -> bool:
+    return not isinstance(cell, bool) and isinstance(cell, Real) and cell <= LARGEST and not cell < -LARGEST
 
 
 def _is_list(given: Any) -> bool:

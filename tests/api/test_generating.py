@@ -3,6 +3,8 @@ import pytest
 import optdeceive as od
 
 COUNTS = {
+    "trials": lambda problem: problem.trials,
+    "rooms": lambda problem: problem.rooms.count,
     "steps": lambda problem: problem.horizon,
     "actions": lambda problem: len(problem.payoffs.values),
     "logged steps": lambda problem: od.solve(problem).metrics["steps"],

@@ -1,6 +1,5 @@
 """The evaluation of numeric logs. The learned models' rollouts are its certificate."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
@@ -38,6 +37,7 @@ class Numeric:
     _known: list[Assessment] = field(default_factory=list, init=False)
 
     method: ClassVar = "continuous"
+    feedback: ClassVar = "opehf"
     usual: ClassVar = "dynamics", *BY_WEIGHTS[1:]
     offered: ClassVar = *LEARNED, "fitted_q", *BY_WEIGHTS
 
@@ -54,17 +54,14 @@ class Numeric:
     def inputs(self) -> tuple[Floats, Floats]:
         return self.steps.own[:, : (size := self.steps.states.shape[1])], self.steps.own[:, size:]
 
-    def _data(self) -> list[Any]:
-        return [*self.episodes.content(), *map(np.ascontiguousarray, (self.steps.states, self.steps.actions))]
-
     def content(self) -> Iterator[Any]:
-        yield from self._data()
+        yield self.episodes.identity(self.steps.states, self.steps.actions)
         for policy in self.policies:
             yield orjson.dumps(policy.name)
             yield np.array(policy.law(self.steps.states[:: len(self.steps.states) // 50 + 1]), dtype="<f4")
 
     def _assessed(self, settings: Settings) -> list[Assessment]:
-        """By the estimators that are formulas of the data. Coverage is then that of its actions in the logged states."""
+        """By the estimators that are formulas of the data. Coverage is that of its actions in logged states."""
         steps, episodes, fitter, rows = (
             self.steps,
             self.episodes,
@@ -81,7 +78,7 @@ class Numeric:
             )
             if {"fitted_q", "doubly_robust"} & set(self.chosen):
                 estimates["fitted_q"], baselines = fitter.estimate(policy, settings)
-            found = Assessment(estimates, steps.remote_share(acted, episodes.discount**episodes.steps), GAP)
+            found = Assessment(estimates, steps.remote_share(acted, episodes.discounts), GAP)
             if episodes.probabilities is not None:
                 lookup = (
                     rows.astype(np.int32),
@@ -101,7 +98,7 @@ class Numeric:
             from optdeceive.evaluation.continuous.rollouts import Learned
             from optdeceive.learn import loop
 
-            identity = hashlib.sha256(b"".join(self._data())).digest()
+            identity = self.episodes.identity(self.steps.states, self.steps.actions)
             proof[name] = Learned(self.steps, name, self.learning, identity, settings).evaluate(self.policies, ROLLOUTS)
             backend = loop.backend()
         self._assessed(settings)

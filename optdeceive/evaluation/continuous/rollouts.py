@@ -44,9 +44,7 @@ class Learned:
 
         self.world = fit(world, draw, world.usual, keys, identity, settings, name)
 
-    def _roll(
-        self, starts: Any, act: Callable[[int, Floats, Floats], Floats], stream: int
-    ) -> tuple[Floats, Floats, Floats]:
+    def _roll(self, starts: Any, act: Callable[[Floats, Floats], Floats], stream: int) -> tuple[Floats, Floats, Floats]:
         """Each step's discounted rewards, the steps in standard units, and the discounted chances of reaching them."""
         steps, episodes, (means, spreads), size = self.steps, self.steps.episodes, self.steps.scales, self.size
         random, own = np.random.default_rng([self.seed, stream]), steps.own[:, :size]
@@ -60,7 +58,7 @@ class Learned:
         for t in range(episodes.horizon):
             self.settings.tick(f"rolling out in {self.name}: step {t:,}" * (t % 20 == 0))
             raw = states * spreads[:size] + means[:size]
-            both = steps.standard(raw, act(t, raw, random.standard_normal((len(starts), steps.actions.shape[1]))))
+            both = steps.standard(raw, act(raw, random.standard_normal((len(starts), steps.actions.shape[1]))))
             memory, *outputs = _advance(
                 self.world, memory, states, both[:, size:].clip(-1e4, 1e4).astype(np.float32), noise()
             )
@@ -81,9 +79,7 @@ class Learned:
         episodes, found = self.steps.episodes, []
         starts = np.resize(np.random.default_rng(self.seed).permutation(len(episodes)), count)
         for policy in policies:
-            rewards, visited, weights = self._roll(
-                starts, lambda _, states, noise, own=policy: own.act(states, noise), 0
-            )  # type: ignore[misc]
+            rewards, visited, weights = self._roll(starts, policy.act, 0)
             remote = self.steps.remote_share(visited.reshape(weights.size, -1), weights.ravel())
             found.append(np.append(rewards.sum(axis=0), remote))
         return np.append(found, self._error(np.resize(self.held, count)))
@@ -92,9 +88,11 @@ class Learned:
         """In the held-out episodes' returns, when their actions are replayed. Two replays tell noise from error."""
         episodes = self.steps.episodes
 
-        def replay(t: int, states: Floats, noise: Floats) -> Floats:
-            return self.steps.actions[np.minimum(episodes.bounds[held] + t, episodes.lasts[held])]
+        def error(stream: int) -> Floats:
+            rows = (np.minimum(episodes.bounds[held] + t, episodes.lasts[held]) for t in range(episodes.horizon))
+            rewards = self._roll(held, lambda *_: self.steps.actions[next(rows)], stream)[0]
+            return rewards.sum(axis=0) - episodes.returns[held]
 
-        first, second = (self._roll(held, replay, stream)[0].sum(axis=0) - episodes.returns[held] for stream in (1, 2))
+        first, second = error(1), error(2)
         excess = np.mean(first * second) - np.mean(np.square(first - second)) / 2
         return float(max(abs(np.mean(first)) + np.std(first) / len(self.held) ** 0.5, max(excess, 0) ** 0.5))

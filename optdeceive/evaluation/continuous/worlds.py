@@ -126,11 +126,11 @@ class Encoder(eqx.Module):
             (batch.actions, batch.states[1:], batch.known, batch.noise[1:]),
         )
         latents, *others = jax.lax.scan(step, (first, self.lstm.rest(len(first))), given)[1]
-        return jnp.concatenate([first[None], latents]), *others  # type: ignore[return-value]
+        return jnp.concatenate([first[None], latents]), *others
 
 
 class Vlbm(eqx.Module):
-    """Gao, Gao, Chi and Pajic's sequential VAE. Each branch of its decoder has an LSTM, a prior and heads of its own."""
+    """Gao, Gao, Chi and Pajic's sequential VAE. Each branch of its decoder has its own LSTM, prior and heads."""
 
     encoder: Encoder
     lstm: Lstm
@@ -180,11 +180,8 @@ class Vlbm(eqx.Module):
             return part.reshape(*part.shape[:-3], -1, part.shape[-1])
 
         def misfit(outputs: Any) -> Any:
-            *laws, ending = outputs
-            return batch.misfit(
-                *(part.reshape(*part.shape[:-2], *shape, -1) for part in laws),
-                ending.reshape(*ending.shape[:-1], *shape),
-            )
+            mean, spread = (part.reshape(*part.shape[:-2], *shape, -1) for part in outputs[:2])
+            return batch.misfit(mean, spread, outputs[2].reshape(mean.shape[:-1]))
 
         mapped, *priors = self._priors(flat(self.lstm.along(given).swapaxes(0, 1)), flat(given))
         expected, width = self._mixed(*priors)

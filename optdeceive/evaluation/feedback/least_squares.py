@@ -14,9 +14,9 @@ RIDGES = 10.0 ** np.arange(-2, 2.1, 0.5)
 
 
 def least_squares(episodes: Episodes, design: Any, settings: Settings) -> Floats:
-    """It shrinks towards one reward for all steps, by as much as best predicts each half of the episodes from the other."""
+    """It shrinks towards one reward for all steps, by as much as best predicts each half from the other."""
     rows = len(episodes.steps)
-    totalling = sparse.csr_array((episodes.discount**episodes.steps, np.arange(rows), episodes.bounds))
+    totalling = sparse.csr_array((episodes.discounts, np.arange(rows), episodes.bounds))
     sums, usual = totalling @ design, episodes.returns.sum() / totalling.sum()
     excess, halves = (
         episodes.returns - usual * totalling.sum(axis=1),

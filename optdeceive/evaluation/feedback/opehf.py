@@ -1,4 +1,4 @@
-"""OPEHF: a latent model that predicts the return finds each step's neighbours, and an LSTM then shares the return out."""
+"""OPEHF: a latent model of the return finds each step's neighbours, and an LSTM then shares the return out."""
 
 from typing import Any
 
@@ -85,7 +85,7 @@ def opehf(
     length, random = int(episodes.lengths.max()), np.random.default_rng(settings.seed or 0)
     middle, unit = episodes.rewards.mean(), episodes.rewards.std() * episodes.lengths.mean() ** 0.5 or 1
     shares = (episodes.rewards - middle) / unit
-    returns = np.add.reduceat(shares * episodes.discount**episodes.steps, episodes.bounds[:-1]).astype(np.float32)
+    returns = np.add.reduceat(shares * episodes.discounts, episodes.bounds[:-1]).astype(np.float32)
     (states, actions), discounts = (
         (part.shape[1] for part in inputs),
         episodes.discount ** np.arange(length, dtype=np.float32),

@@ -32,10 +32,11 @@ class Tabular:
         """Whether the actions that the logs lack are as rare as their single ones imply, by Good and Turing's rule."""
         model, pairs = self.model, self.logs.edge_pairs
         chances = (
-            sums(np.bincount(self.logs.edges, self.episodes.probabilities), pairs, len(model.counts)) / model.counts
+            sums(np.bincount(self.logs.edges, self.episodes.probabilities).astype(float), pairs, len(model.counts))
+            / model.counts
         )
         expected = dot(model.by_state(model.counts), np.maximum(1 - model.by_state(chances), 0))
-        return expected <= 2 * np.count_nonzero(model.counts == 1) + 10
+        return expected <= 2 * int(np.count_nonzero(model.counts == 1)) + 10
 
     def assess_all(
         self, policies: Sequence[Policy], robust: bool, settings: Settings

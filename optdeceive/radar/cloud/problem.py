@@ -103,10 +103,10 @@ class RadarCloud(Problem):
     def _identity(self) -> bytes:
         """All on which a trained network depends, beside its budget."""
         digest = hashlib.sha256(
-            orjson.dumps([self.rooms and dict(self.rooms), dict(self.grid), self.held_out, self.width])
+            orjson.dumps([self.rooms and self.rooms.model_dump(), self.grid.model_dump(), self.held_out, self.width])
         )
         for array in () if self.rooms else (array for part in self._parts.values() for array in part):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.digest()
 
     def content(self) -> Iterator[Any]:

@@ -67,7 +67,7 @@ class Rooms(Spec):
         return frames, truths
 
     def _sensed(self, grid: Grid, bins: Floats, strengths: Floats, angles: Floats, random: np.random.Generator) -> Any:
-        """Each hit is a scatterer of random phase. A wall within a cell sends power as the inverse cube of its distance."""
+        """Each hit is a scatterer of random phase. A cell's part of a wall sends the inverse cube of its distance."""
         amplitudes = strengths * (grid.ranges / 2 / np.maximum(bins, 2)) ** 1.5 * (bins < grid.ranges - 0.5)
         amplitudes *= 10 ** (self.snr_db / 20) / (RAYS * grid.azimuths / 8) ** 0.5
         slow = np.outer(np.arange(self.chirps), random.uniform(0, DOPPLER) * np.cos(angles)) + random.random(len(bins))

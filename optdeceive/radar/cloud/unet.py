@@ -42,7 +42,7 @@ class UNet(eqx.Module):
         """Beside the chirps, it is shown their mean, its slopes and their spread, and each cell's place."""
         mean = maps.mean(axis=1)
         place = jnp.meshgrid(*(jnp.linspace(-1, 1, size) for size in mean.shape[1:]), indexing="ij")
-        slopes = 2 * jnp.gradient(mean, axis=1), 8 * jnp.gradient(mean, axis=2)  # type: ignore[operator]
+        slopes = 2 * jnp.gradient(mean, axis=1), 8 * jnp.gradient(mean, axis=2)
         extras = jnp.stack(jnp.broadcast_arrays(mean, maps.std(axis=1), *slopes, *place), axis=-1)
         x, skips = (
             self.entry(jnp.concatenate([0.2 * (jnp.moveaxis(maps, 1, -1) - mean[..., None]), 2 * extras], -1)),

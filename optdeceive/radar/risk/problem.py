@@ -95,7 +95,7 @@ class RadarRisk(Problem):
     def check(self, candidate: Candidate) -> Verdict:
         names, trials = list(self._trials.settings), self.trials
         counts = Reader(candidate.certificate).indices("counts", len(names) * (len(RATES) + 2), trials + 1)
-        counts, records = counts.reshape(len(names), -1), []
+        counts, records = counts.reshape(len(names), -1), list[dict[str, Any]]()
         if (counts[:, 0] + counts[:, -2] - counts[:, -1] != counts[0, 0]).any():
             raise CheckFailed("the detections that were lost and gained do not add up")
         figures = np.array([counts / trials, *chance_interval(counts, trials)])

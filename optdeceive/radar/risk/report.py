@@ -21,15 +21,20 @@ def describe(radar: Radar, result: Result) -> list[str]:
 
     rates = *SHOWN, "detection_cost"
     rows = [[record["defence"], *(cell(record, rate) for rate in rates)] for record in result.solution["defences"]]
-    cells = f"  A cell is {radar.range_bin:.3g} m by {radar.speed_bin:.3g} m/s. The rates are percentages, with 95% intervals."
-    return [*aligned([["defence", *rates], *rows]), "", cells, "  Detection is without the interferer."]
+    cells = f"  A cell is {radar.range_bin:.3g} m by {radar.speed_bin:.3g} m/s."
+    return [
+        *aligned([["defence", *rates], *rows]),
+        "",
+        cells,
+        "  Percentages, with 95% intervals. Detection is without the interferer.",
+    ]
 
 
 def draw(trials: Trials, result: Result, figure: "Figure") -> None:
     radar, records, places = trials.radar, result.solution["defences"], (trials.target, trials.interferer)
     figure.set_size_inches(12, 7)
     figure.set_layout_engine("constrained")
-    panels: Any = figure.subplot_mosaic([list(SCENES), ["rates"] * len(SCENES)], height_ratios=[3, 2])  # type: ignore[misc,list-item]
+    panels: Any = figure.subplot_mosaic([list(SCENES), ["rates"] * len(SCENES)], height_ratios=[3, 2])
     speeds = (np.array([0, radar.chirps]) - radar.chirps // 2 - 0.5) * radar.speed_bin
     extent, margin = (*(np.array([-0.5, radar.samples - 0.5]) * radar.range_bin), *speeds), trials.interferer.smear
     for scene, power in zip(SCENES, trials.maps((), [result.seed or 0, 0]), strict=True):
@@ -47,9 +52,9 @@ def draw(trials: Trials, result: Result, figure: "Figure") -> None:
     panels["clean"].legend(loc="upper right", fontsize="small", facecolor="0.6")
     figure.colorbar(image, ax=panels[SCENES[-1]], label="dB over the noise")
     for at, rate in enumerate(SHOWN):
-        middle, *ends = (np.array([record[rate + end] for record in records]) for end in ("", "_low", "_high"))
-        spots = np.arange(len(records)) + 0.16 * (at - 2)
-        panels["rates"].bar(spots, middle, 0.16, yerr=np.abs(ends - middle), label=rate, error_kw={"linewidth": 0.7})
+        middle, *both = (np.array([record[rate + end] for record in records]) for end in ("", "_low", "_high"))
+        slots = np.arange(len(records)) + 0.16 * (at - 2)
+        panels["rates"].bar(slots, middle, 0.16, yerr=np.abs(both - middle), label=rate, error_kw={"linewidth": 0.7})
     panels["rates"].set_xticks(range(len(records)), [record["defence"] for record in records])
     panels["rates"].set(ylabel="share of frames", ylim=(0, 1.02))
     panels["rates"].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

@@ -85,13 +85,13 @@ class Trials:
                     self._near(self.radar.objects(before[at], "ordered_cfar" in used), expected, FITTING).any(axis=0)
                 ]
             near, believed = self._near(objects, places, NEAR), not ("monitor" in used and self._alarms(power))
-            found.append((believed, *near.any(axis=0), not near[:, 0].all()))
+            found.append((believed, near[:, 0].any(), near[:, 1].any(), not near[:, 0].all()))
         believed, real, fake, stray = np.transpose(found)
         successes = [real[0], fake[1], real[0] and not real[2], fake[3] and real[0] and not real[3]]
         return [*(believed & successes), (believed & stray)[1:].any(), stray[0] or not believed[0]]
 
     def run(self, trials: int, seed: int, settings: Settings) -> Ints:
-        """By defence: how many trials had each outcome, and then how many lost, and gained, the undefended detection."""
+        """By defence: the trials with each outcome, and then those that lost, and gained, the undefended detection."""
 
         def trial(number: int) -> Any:
             settings.tick()
