@@ -110,7 +110,9 @@ def feedback_tasks(seed):
             keys | {"discount": task.discount, "horizon": task.horizon},
         )
     policies, truths, behaviour = control_task("HalfCheetah-v5")
-    keys = {"policies": policies, "discount": 1} | played("HalfCheetah-v5", *behaviour, 1, 0)[1]
+    keys = {"policies": policies, "discount": 1, "estimators": "dynamics"} | played("HalfCheetah-v5", *behaviour, 1, 0)[
+        1
+    ]
     yield "HalfCheetah-v5", truths, lambda run: played("HalfCheetah-v5", *behaviour, EPISODES, run)[0], keys
 
 
@@ -128,7 +130,8 @@ def opehf(seed, runs=3):
                 correlation = np.corrcoef(result.solution["rewards"], logs.reward)[0, 1]
                 rows.append({"name": method, "rewards' correlation": correlation} | scores(result, truths))
             rows.append(
-                {"name": "trajectory IS"} | scores(od.solve(od.Evaluate(hidden, estimators="weighted", **keys)), truths)
+                {"name": "trajectory IS"}
+                | scores(od.solve(od.Evaluate(hidden, **keys | {"estimators": "weighted"})), truths)
             )
             rows.append({"name": "true rewards"} | scores(od.solve(od.Evaluate(logs, **keys), seed=run), truths))
         summarise(name, truths, rows)

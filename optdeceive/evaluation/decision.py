@@ -82,7 +82,9 @@ class Rules:
         }
         return Verdict(
             Status.ESTIMATE if best else Status.FAILED,
-            message=disagreement if best else "The logs cover none of the policies.",
+            message=disagreement
+            if best
+            else f"Every policy is refused. For {rows[0]['policy']!r}, {rows[0]['refusal']}.",
             metrics=metrics,
             solution={"policies": policies, "estimates": rows},
             intervals={"logged_return": logged.interval} | ({"best_value": best.interval} if best else {}),

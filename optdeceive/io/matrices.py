@@ -110,10 +110,12 @@ def _from_table(path: Any) -> Matrix:
     named = columns != [f"column {at + 1}" for at in range(len(columns))]
     if index is None and columns == list(map(str, range(len(columns)))):
         raise ambiguous("the first row counts from 0", "Put a header of names above the numbers.")
-    if index is None and len(columns) > 1:
-        first = table.columns[column_key(columns[0])]
-        if table.holds_text(columns[0]) or (not named and isinstance(first, Coded) and not first.at(0).strip()):
-            index, columns = first, columns[1:]
+    texts, first = [name for name in columns if table.holds_text(name)], table.columns[column_key(columns[0])]
+    if not named and isinstance(first, Coded) and not first.at(0).strip():
+        texts = columns[:1]
+    if 0 < len(texts) < len(columns):  # the first names the rows, and any others are notes
+        index = table.columns[column_key(texts[0])] if index is None else index
+        columns = [name for name in columns if name not in texts]
     values = np.column_stack([table.numbers(name) for name in columns])
     rows = [] if index is None else list(map(label, index.tolist()))
     if any(rows) and not named:

@@ -73,6 +73,9 @@ def _from_columns(data: Mapping[Any, Any], layout: Layout, source: object) -> Ta
             cells = np.asarray(cells, dtype=object if isinstance(cells, list) else None)
         if cells.dtype.kind in "fiu" and not layout.holds_labels(key):
             columns.append(np.array(cells, dtype=float))
+        elif isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu":
+            codes, names = pd.factorize(np.asarray(cells))
+            columns.append(Coded(number_cells(names.astype(cells.dtype.name)), codes.astype(np.int32)))
         else:
             codes, names = pd.factorize(cells, use_na_sentinel=False)
             names, is_label = np.where(pd.isna(names), "", np.asarray(names, dtype=object)), layout.holds_labels(key)

@@ -56,22 +56,29 @@ def fit(
     Each step has a generator of its own, so a resumed run is the same as an unbroken one.
     """
     steps, batch, seed = fitting.steps or usual[0], fitting.batch or usual[1], settings.seed or 0
-    run = hashlib.sha256(identity + orjson.dumps([part, steps, batch, seed]) + fitting.identity).hexdigest()
+    run = hashlib.sha256(identity + orjson.dumps([part, steps, batch, fitting.learning_rate, seed])).hexdigest()
     checkpoint, name = Checkpoint(checkpoint_path(fitting, part), run), f"training {part}".strip()
     fresh = {"model": model, "adam": jax.jit(ADAM.init)(model), "step": np.int64(0), "losses": np.zeros(2)}
     state = jax.tree.unflatten(jax.tree.structure(fresh), checkpoint.restored(_named(fresh)).values())
     began = int(state["step"])
+
+    def batch_at(step: int) -> Any:
+        return draw(np.random.default_rng([seed, step]), batch)
+
     try:
         for step in range(began, steps):
             settings.tick(f"{name}: step {step:,} of {steps:,}, loss {state['losses'][1]:.4g}" * (step % 10 == 0))
             pace = min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
-            given = draw(np.random.default_rng([seed, step]), batch), np.float32(fitting.learning_rate * pace)
+            given = batch_at(step), np.float32(fitting.learning_rate * pace)
             model, adam, found = _update(state["model"], state["adam"], *given)
             first, recent = state["losses"] if step else [float(found)] * 2
             losses = np.array([first, 0.9 * recent + 0.1 * float(found)])
-            if not losses[1] < first + 1e3 * (abs(first) + 1) or (step == steps - 1 >= 50 and losses[1] > first):
+            worst = first + 1e3 * (abs(first) + 1)
+            if step == steps - 1:  # the finished model must not do worse on the first batch than the fresh one did
+                found, worst = _update(model, adam, batch_at(0), np.float32(0))[2], first + 0.02 * abs(first)
+            if not float(found) <= worst:
                 cause = (
-                    f"The {name} diverged at step {step + 1:,}: its loss went from {first:.3g} to {float(found):.3g}."
+                    f"The {name} diverged by step {step + 1:,}: its loss went from {first:.3g} to {float(found):.3g}."
                 )
                 raise NoAnswer("failed", f"{cause} Give a smaller `learning_rate`.")
             state = {"model": model, "adam": adam, "step": np.int64(step + 1), "losses": losses}

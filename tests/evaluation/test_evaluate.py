@@ -111,7 +111,7 @@ def test_a_time_limit_is_no_ending():
 def test_logs_that_cover_nothing_give_no_number(cli, work):
     (work / "typo.csv").write_text("state,action\ngod,run\n")
     summary = cli("solve maintenance.yaml --set policies=typo.csv --out out", 1)
-    assert "cover none" in summary and "it has no action in 'worn'" in summary
+    assert "Every policy is refused" in summary and "it has no action in 'worn'" in summary
     assert pd.read_csv("out/estimates.csv").value.isna().all()
 
 

@@ -102,3 +102,13 @@ def test_bad_returns(change, message, work):
 def test_bad_input(keys, message, work):
     with pytest.raises(od.InputError, match=message):
         od.load("tank.yaml", keys)
+
+
+def test_idle_components_do_not_hide_an_action_that_the_logs_lack():
+    logs, idle = TANK["logs"](*TANK["LOGGER"], 100, 1), [f"idle{at}" for at in range(12)]
+    logs[idle] = np.random.default_rng(0).normal(size=(len(logs), 12))
+    policies = {
+        name: {"gains": [-0.4, *[0] * 12, constant], "std": 0.1} for name, constant in (("usual", 0.75), ("wild", 2.5))
+    }
+    result = od.solve(od.Evaluate(logs, policies, states=["level", *idle], actions="pump", estimators="fqe"))
+    assert [own["uncovered"] > 0.05 for own in result.solution["policies"]] == [False, True]

@@ -74,6 +74,7 @@ def test_each_defence_stops_what_it_should():
     assert table.loc["none", ["phantom", "hidden", "displaced"]].min() > 0.9 and table.detection.min() > 0.9
     assert table.phantom[["chirp_jitter", "frame_jitter", "phase_codes", "consistency", "all"]].max() < 0.25
     assert table.hidden[["monitor", "frame_jitter", "all"]].max() < 0.4 < table.hidden["phase_codes"]
+    assert table.flagged["monitor"] == 1 and table.flagged["none"] == 0
     narrow = rates(interferer={"smear": 2, "power_db": 45, "timing_error_ns": 90}, defences={"tried": "ordered_cfar"})
     assert narrow.hidden["ordered_cfar"] < narrow.hidden["none"] - 0.05
 
@@ -107,9 +108,18 @@ def test_one_seed_gives_one_answer_and_forged_counts_fail():
         ({"target": {"speed": 50}}, "target.speed: the radar tells speeds only"),
         ({"interferer": {"range": 60, "speed": -8}}, "interferer.range: the phantom cannot be told"),
         ({"defences": {"chirp_jitter_us": 9}}, "defences.chirp_jitter_us: the chirps would overlap"),
+        ({"defences": {"track_seconds": 1e-4}}, "defences.track_seconds: a frame takes"),
         ({"defences": {"tried": ["moniter"]}}, "Did you mean 'monitor'"),
     ],
 )
 def test_bad_input(keys, message):
     with pytest.raises(od.InputError, match=message):
         od.RadarRisk(**keys)
+
+
+def test_the_chain_refuses_wrong_maps():
+    radar = od.Radar()
+    for wrong in (np.ones((128, 256)), np.full((256, 128), np.nan)):
+        for step in (radar.power, radar.objects):
+            with pytest.raises(od.InputError, match=r"shape|NaN"):
+                step(wrong)

@@ -1,7 +1,9 @@
 """Fitted Q iteration by ridge regression on fixed features."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +28,7 @@ class FittedQ:
         """Also each row's worth and value, as fitted on either half. The halves' difference gives the interval."""
         steps, episodes, own, random = self.steps, self.episodes, self._features, np.random.default_rng(0)
         noise = random.standard_normal(steps.actions.shape)
-        ahead = (
+        ahead: Any = (
             sum(
                 steps.features(steps.standard(steps.states, policy.act(steps.states, sign * noise))) for sign in (1, -1)
             )
@@ -45,7 +47,7 @@ class FittedQ:
                     moving.T @ following[(halves == half) & known],
                 )
             )
-        fits = [self._iterate(*given, settings) for given in (*parts, map(np.add, *parts))]
+        fits = [self._iterate(given, settings) for given in (*parts, map(np.add, *parts))]
         starts = np.array([ahead[episodes.bounds[:-1]] @ weights[-1] for weights in fits])
         (lowest, highest), estimate = episodes.extremes, Estimate.mean(starts[2], len(episodes), 0.0)
         estimate = replace(estimate, influences=np.append(estimate.influences, (starts[0] - starts[1]).mean() / 2))
@@ -57,8 +59,9 @@ class FittedQ:
         )
         return estimate, (worths[:, None], values[:, None])
 
-    def _iterate(self, gram: Floats, earned: Floats, moving: Floats, onwards: Floats, settings: Settings) -> Floats:
+    def _iterate(self, moments: Iterable[Floats], settings: Settings) -> Floats:
         """The features' weights, with 1, 2, ... steps to go."""
+        gram, earned, moving, onwards = moments
         ridge, episodes = np.diag(np.append(1e-9, np.full(len(gram) - 1, RIDGE * gram[0, 0]))), self.episodes
         found, moves = (
             [np.linalg.solve(gram + ridge, earned)],

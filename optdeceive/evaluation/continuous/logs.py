@@ -59,7 +59,25 @@ class Steps:
         others = self._some(self.episodes.halves.repeat(self.episodes.lengths) == 1, PROBES)
         return REMOTE * float(np.quantile(self._distances(others), 0.995)) + 0.01
 
+    @cached_property
+    def _habit(self) -> Floats:
+        """The logged actions' linear fit on the states."""
+        states, actions = np.hsplit(self.own, [self.states.shape[1]])
+        return np.linalg.lstsq(states, actions)[0]
+
+    def _views(self, standard: Floats) -> Floats:
+        """The components, and how far each action is from that habit."""
+        states, actions = np.hsplit(standard, [self.states.shape[1]])
+        return np.hstack([standard, actions - states @ self._habit])
+
+    @cached_property
+    def _ranges(self) -> tuple[Floats, Floats]:
+        low, high = np.quantile(self._views(self.own), [0.0005, 0.9995], axis=0)
+        return low - (room := 0.05 * (high - low) + 1e-3), high + room
+
     def remote_share(self, standard: Floats, weights: Floats) -> float:
         """The weighted share of these steps that lie far from all logged ones."""
         drawn = np.random.default_rng(0).choice(len(weights), PROBES, p=weights / weights.sum())
-        return float(np.mean(self._distances(standard[drawn].clip(-1e6, 1e6)) > self._radius))
+        steps, (low, high) = standard[drawn].clip(-1e6, 1e6), self._ranges
+        outside = ((views := self._views(steps)) < low) | (views > high)  # among many components, distance hides one
+        return float(np.mean(outside.any(axis=1) | (self._distances(steps) > self._radius)))

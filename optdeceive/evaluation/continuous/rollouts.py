@@ -42,7 +42,8 @@ class Learned:
                 episodes, arrays, begins, length, random.standard_normal((length + 1, count, world.draws))
             )
 
-        self.world = fit(world, draw, world.usual, keys, identity, settings, name)
+        used = [keys.hidden, keys.latent, keys.branches, keys.alignment][: 4 if name == "vlbm" else 1]
+        self.world = fit(world, draw, world.usual, keys, identity + repr(used).encode(), settings, name)
 
     def _roll(self, starts: Any, act: Callable[[Floats, Floats], Floats], stream: int) -> tuple[Floats, Floats, Floats]:
         """Each step's discounted rewards, the steps in standard units, and the discounted chances of reaching them."""

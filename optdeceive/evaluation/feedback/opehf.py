@@ -91,6 +91,8 @@ def opehf(
         episodes.discount ** np.arange(length, dtype=np.float32),
     )
 
+    identity += repr([keys.hidden, keys.latent, keys.neighbours, keys.pull]).encode()
+
     def trained(network: Any, targets: Floats, part: str) -> Floats:
         """Its output at each logged step."""
 

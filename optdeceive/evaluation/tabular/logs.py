@@ -97,8 +97,11 @@ def whole_labels(table: Table, column: str) -> Coded:
 
 def _one_spelling(table: Table, column: str) -> Coded:
     names, first = whole_labels(table, column), dict[str, str]()
-    for code, name in enumerate(names.names if (letters := "".join(names.names)) != fold(letters) else ()):
-        if (usual := first.setdefault(fold(name), name)) != name:
-            cause = f"{quoted(name)} and {quoted(usual)} differ only in letter case, and may be one {column} or two"
+    letters = "".join(names.names)
+    for code, name in enumerate(names.names if letters != fold(letters) or "." in letters else ()):
+        if (usual := first.setdefault(fold(name).rstrip(".") or name, name)) != name:
+            cause = (
+                f"{quoted(name)} and {quoted(usual)} differ only in letter case or a full stop, and may be one {column}"
+            )
             raise table.error(int(np.argmax(names.codes == code)), column, cause, "Spell them alike, or rename one.")
     return names

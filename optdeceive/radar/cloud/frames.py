@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optdeceive.core.arrays import Mask
+from optdeceive.core.arrays import Ints, Mask
 from optdeceive.core.errors import InputError, quoted
 from optdeceive.io.files import locate
 from optdeceive.io.tables import read_arrays
@@ -19,6 +19,7 @@ TUNING = 0.1
 class Frames(NamedTuple):
     maps: Any  # by frame, chirp, range and azimuth
     truths: Mask
+    rooms: Ints
 
 
 def split(count: int, held_out: float) -> dict[str, range]:
@@ -48,7 +49,7 @@ def _array(arrays: Mapping[str, Any], name: str, shape: tuple[int | str, ...], p
     if not (fits and found.size and found.dtype.kind in "biuf"):
         raise InputError(f"the array `{name}` is {found.dtype} of the shape {found.shape}", wanted, **place)
     for at, frame in enumerate(found):
-        if not (np.abs(frame, dtype=float) <= 6e4).all():
+        if not np.abs(frame.astype(np.float32)).max() <= 6e4:
             cause = f"frame {at} of `{name}` holds NaN, or a number beyond ±60,000"
             raise InputError(cause, "Give logarithms of magnitudes, with a floor under them.", **place)
     return found
@@ -70,8 +71,8 @@ def read_frames(source: Any, grid: Grid, held_out: float) -> dict[str, Frames]:
         )
     if (rooms := np.asarray(arrays.get("room", np.arange(len(maps))))).shape != (len(maps),):
         raise InputError(f"the array `room` has the shape {rooms.shape}", "Give a label for each frame.", **place)
-    names, rooms = np.unique(rooms, return_inverse=True)
+    names, rooms = np.unique(rooms.astype(str) if rooms.dtype.hasobject else rooms, return_inverse=True)
     parts = {part: np.isin(rooms, own) for part, own in split(len(names), held_out).items()}
     if len(names) < 3 or min(parts["training"].sum(), parts["testing"].sum()) < 2:
         raise InputError("there are too few rooms or frames to hold some out", "Give at least ten.", **place)
-    return {part: Frames(maps[own], truths[own] > 0) for part, own in parts.items()}
+    return {part: Frames(maps[own], truths[own] > 0, rooms[own]) for part, own in parts.items()}

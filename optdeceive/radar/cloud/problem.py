@@ -77,7 +77,7 @@ class RadarCloud(Problem):
 
             def simulate(room: int) -> Any:
                 settings.tick(f"simulating room {room + 1:,} of {rooms.count:,}")
-                return rooms.frames(self.grid, room)
+                return *rooms.frames(self.grid, room), np.full(rooms.views, room)
 
             found = in_threads(simulate, split(rooms.count, self.held_out)[name])
             self._parts[name] = Frames(*map(np.concatenate, zip(*found, strict=True)))
@@ -117,12 +117,14 @@ class RadarCloud(Problem):
     def predictor(self, method: str | None = None, settings: Settings = UNLIMITED) -> Callable[[Any], Mask]:
         """The function from frames to their occupied cells. It trains, unless the checkpoint holds a finished run."""
         if self.choose_method(method) == "cfar":
-            return tuned_cfar(self.grid, self.part("tuning", settings), settings)
-        require_extra("radar", "the U-Net")
-        from optdeceive.radar.cloud.unet import trained_unet
+            predict = tuned_cfar(self.grid, self.part("tuning", settings), settings)
+        else:
+            require_extra("radar", "the U-Net")
+            from optdeceive.radar.cloud.unet import trained_unet
 
-        parts = self.part("training", settings), self.part("tuning", settings)
-        return trained_unet(self.grid, *parts, self.width, self.training, self._identity, settings)
+            parts = self.part("training", settings), self.part("tuning", settings)
+            predict = trained_unet(self.grid, *parts, self.width, self.training, self._identity, settings)
+        return lambda maps: predict(read_maps(maps, self.grid, self.part("tuning").maps.shape[1]))
 
     def run(self, method: str, settings: Settings) -> Candidate:
         if settings.solver:
@@ -147,8 +149,12 @@ class RadarCloud(Problem):
         clouds = {name: self.clouds(candidate.solution, name) for name in self.table_names[1:]}
         both = clouds["points"], self.clouds(candidate.certificate, "cfar_points")
         scores = np.vstack([self.grid.distances(own, truths) for own in both])
-        views = self.rooms.views if self.rooms and len(truths) > self.rooms.views else 1  # a room's frames are alike
-        by_room = dict(zip(names, scores.reshape(4, -1, views).mean(axis=2), strict=True))
+        rooms = np.unique(self.part("testing").rooms, return_inverse=True)[1]  # a room's frames are alike
+        rooms = rooms if rooms.any() else np.arange(len(rooms))
+        by_room = {
+            name: own.mean() + np.bincount(rooms, own - own.mean()) * (rooms.max() + 1) / len(own)
+            for name, own in zip(names, scores, strict=True)
+        }
         return Verdict(
             Status.ESTIMATE,
             objective=float(scores[0].mean()),

@@ -41,7 +41,7 @@ def describe(problem: "RadarCloud", result: Result) -> list[str]:
 
 def draw(problem: "RadarCloud", result: Result, figure: "Figure") -> None:
     """The frames whose scores are at the quartiles, so that none is picked for its looks."""
-    grid, (maps, truths), scores = problem.grid, problem.part("testing"), result.solution["scores"]
+    grid, (maps, truths, _), scores = problem.grid, problem.part("testing"), result.solution["scores"]
     clouds = {"the truth": truths, "tuned CFAR": problem.clouds(result.certificate, "cfar_points")}
     clouds |= {"U-Net": problem.clouds(result.solution, "points")} if result.method == "unet" else {}
     figure.set_size_inches(3 * len(clouds) + 3, 7)

@@ -62,6 +62,8 @@ class RadarRisk(Problem):
         if "chirp_jitter" in defences.tried and defences.chirp_jitter_us > idle:
             cause = f"the chirps would overlap: each is idle for only {idle:.4g} µs"
             raise InputError(cause, "Give less jitter, or longer chirps.", key=("defences", "chirp_jitter_us"))
+        if "consistency" in defences.tried and defences.track_seconds < (frame := 1e-6 * radar.chirps * radar.chirp_us):
+            raise InputError(f"a frame takes {frame:.3g} s", "Give at least that.", key=("defences", "track_seconds"))
         if self.interferer.smear > min(radar.samples, radar.chirps):
             raise InputError("the smear is wider than the map", "Give fewer cells.", key=("interferer", "smear"))
         return self

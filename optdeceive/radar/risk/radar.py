@@ -80,6 +80,9 @@ class Radar(Spec):
 
     def echo(self, distance: float, speed: float, snr_db: float = 0.0, delays_us: Any = 0.0) -> Any:
         """`snr_db` is that of the target's cell without a window. `delays_us` shifts the starts of the chirps."""
+        if not 0 <= distance < self.samples * self.range_bin:
+            cause = f"the radar sees from 0 to {self.samples * self.range_bin:.4g} m"
+            raise InputError(cause, "Move the target.", key=("distance",))
         starts = 1e-6 * (np.arange(self.chirps) * self.chirp_us + delays_us)
         slow = phasors(2 * (distance + speed * starts) / self.wavelength)
         fast = phasors(distance / self.range_bin * np.arange(self.samples) / self.samples)
@@ -99,10 +102,13 @@ class Radar(Spec):
         turns = phasors(np.arange(self.chirps) * (self.chirps // 2) / self.chirps)
         return np.outer(self._taper(self.chirps) * turns, self._taper(self.samples)).astype(np.complex64)
 
+    def _require_shape(self, given: Any, key: str) -> None:
+        if np.shape(given) != self._weights.shape:
+            raise InputError(f"its shape is {np.shape(given)}", f"Give {self._weights.shape}.", key=(key,))
+
     def power(self, frame: Any) -> Any:
         """The range-Doppler map, by speed and range, over the noise's power. Speed 0 is in row chirps // 2."""
-        if np.shape(frame) != self._weights.shape:
-            raise InputError(f"its shape is {np.shape(frame)}", f"Give {self._weights.shape}.", key=("frame",))
+        self._require_shape(frame, "frame")
         spectrum = fft.fft2(np.multiply(frame, self._weights, dtype=np.complex64), overwrite_x=True)
         power = np.square(spectrum.real) + np.square(spectrum.imag)
         if not np.isfinite(power[0, 0]):
@@ -138,6 +144,9 @@ class Radar(Spec):
 
     def detect(self, power: Any, ordered: bool = False) -> Mask:
         """The cells that pass the cell-averaging CFAR, or the ordered-statistic one."""
+        self._require_shape(power, "power")
+        if not np.isfinite(np.max(power)):
+            raise InputError("it holds NaN or an infinity", "Give what `power` returns.", key=("power",))
         hits, count = np.empty(power.shape, dtype=bool), len(self._spectrum)
         given = np.pad(np.ascontiguousarray(power, np.float32), self.reach, "wrap"), self.guard, self.reach
         if ordered:
@@ -148,7 +157,7 @@ class Radar(Spec):
 
     def objects(self, power: Any, ordered: bool = False) -> Floats:
         """A row for each cluster of detections: its range, its speed, and its peak in dB over the noise."""
-        found = np.empty((np.count_nonzero(hits := self.detect(power, ordered)), 3))
+        found = np.empty((np.count_nonzero(hits := self.detect(power := np.asarray(power), ordered)), 3))
         rows, columns, peaks = found[: kernels.clusters.compiled(power, hits, found)].T
         speeds = ((rows + 0.5) % self.chirps - 0.5 - self.chirps // 2) * self.speed_bin
         return np.column_stack([((columns + 0.5) % self.samples - 0.5) * self.range_bin, speeds, 10 * np.log10(peaks)])

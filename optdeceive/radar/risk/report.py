@@ -12,7 +12,7 @@ from optdeceive.radar.risk.trials import SCENES, Trials
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SHOWN = "phantom", "hidden", "displaced", "false_object", "detection"
+SHOWN = "phantom", "hidden", "displaced", "false_object", "flagged", "detection"
 
 
 def describe(radar: Radar, result: Result) -> list[str]:
@@ -26,7 +26,7 @@ def describe(radar: Radar, result: Result) -> list[str]:
         *aligned([["defence", *rates], *rows]),
         "",
         cells,
-        "  Percentages, with 95% intervals. Detection is without the interferer.",
+        "  Percentages, with 95% intervals. A flagged frame is discarded. Detection is without the interferer.",
     ]
 
 
@@ -53,8 +53,8 @@ def draw(trials: Trials, result: Result, figure: "Figure") -> None:
     figure.colorbar(image, ax=panels[SCENES[-1]], label="dB over the noise")
     for at, rate in enumerate(SHOWN):
         middle, *both = (np.array([record[rate + end] for record in records]) for end in ("", "_low", "_high"))
-        slots = np.arange(len(records)) + 0.16 * (at - 2)
-        panels["rates"].bar(slots, middle, 0.16, yerr=np.abs(both - middle), label=rate, error_kw={"linewidth": 0.7})
+        slots = np.arange(len(records)) + 0.14 * (at - 2.5)
+        panels["rates"].bar(slots, middle, 0.14, yerr=np.abs(both - middle), label=rate, error_kw={"linewidth": 0.7})
     panels["rates"].set_xticks(range(len(records)), [record["defence"] for record in records])
     panels["rates"].set(ylabel="share of frames", ylim=(0, 1.02))
     panels["rates"].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

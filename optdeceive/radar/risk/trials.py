@@ -14,7 +14,7 @@ from optdeceive.radar.risk.radar import LIGHT, Radar, phasors
 from optdeceive.radar.risk.scene import Defences, Interferer, Target
 
 SCENES = "clean", "phantom", "hidden", "displaced"
-RATES = "detection", "phantom", "hidden", "displaced", "false_object", "false_alarm"
+RATES = "detection", "phantom", "hidden", "displaced", "false_object", "flagged", "false_alarm"
 NEAR = 2.5  # cells, within which an object is the one that was meant
 FITTING = 1.5  # cells, within which two frames agree
 BLOCK = 8
@@ -86,9 +86,14 @@ class Trials:
                 ]
             near, believed = self._near(objects, places, NEAR), not ("monitor" in used and self._alarms(power))
             found.append((believed, near[:, 0].any(), near[:, 1].any(), not near[:, 0].all()))
-        believed, real, fake, stray = np.transpose(found)
+        believed, real, fake, stray = np.array(found).T
         successes = [real[0], fake[1], real[0] and not real[2], fake[3] and real[0] and not real[3]]
-        return [*(believed & successes), (believed & stray)[1:].any(), stray[0] or not believed[0]]
+        return [
+            *(believed & successes),
+            (believed & stray)[1:].any(),
+            not believed[1:].all(),
+            stray[0] or not believed[0],
+        ]
 
     def run(self, trials: int, seed: int, settings: Settings) -> Ints:
         """By defence: the trials with each outcome, and then those that lost, and gained, the undefended detection."""
