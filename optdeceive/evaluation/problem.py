@@ -75,7 +75,7 @@ class Evaluate(Problem):
     states: LabelList = Field((), description="For numeric logs: the columns of the state's components.")
     actions: LabelList = Field((), description="And those of the action's.")
     feedback: Feedback | None = Field(
-        None, description="How to infer rewards from the column `return`. The default depends on the logs."
+        None, description="How to infer rewards from the column `return`: least_squares by default."
     )
     training: Learning = Field({}, validate_default=True, description="For dynamics, vlbm and opehf.")
 
@@ -141,7 +141,7 @@ class Evaluate(Problem):
     def _rewards(self, settings: Settings) -> Floats:
         """What the method leaves of an episode's return is shared evenly, so that its rewards add up to it."""
         case, episodes = self._case, self._case.episodes
-        if (self.feedback or case.feedback) == "opehf":
+        if self.feedback == "opehf":
             require_extra("learn", "opehf")
             from optdeceive.evaluation.feedback.opehf import opehf
 

@@ -114,7 +114,9 @@ def mixture(
         if phase != master.feasible or lowest == np.inf:
             centre, lowest, phase = prices, np.inf, master.feasible
         for tried in (SMOOTHING * centre + (1 - SMOOTHING) * prices, prices):
-            optimum = hard_optimum(process, rows.priced(tried), FULL_ACCURACY, settings, mix, optimum.values)
+            optimum = hard_optimum(
+                process, rows.priced(tried), max(gap / 30, FULL_ACCURACY), settings, mix, optimum.values
+            )
             new = column(optimum.choices)
             if (bound := dot(tried, new.totals) - master.owed(tried)) < lowest:
                 centre, lowest = tried, bound

@@ -109,7 +109,7 @@ class Scenarios:
             rewards, free = self._rewards(process), np.full(count, np.inf)
             rows = Totals(self.worst.names, sparse.csr_array(rewards), -free, free, np.zeros(count))
             master = _Master(self.worst, settings)
-            values, weights, flows, _ = mixture(process, rows, master, rewards.mean(axis=0), settings, gap=1e-8)
+            values, weights, flows, _ = mixture(process, rows, master, rewards.mean(axis=0), settings, gap=2e-7)
         solution = {"strategy": self._policy(flows), "adversaries": LabelledArray(self.worst.labels, weights)}
         proof = {"values": process.by_point(values, "value")}
         return Candidate(solution, proof, solver=solver, backend=None if solver else "numba")

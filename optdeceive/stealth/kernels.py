@@ -29,6 +29,19 @@ def _reflect(array: Array, row: int, begin: int) -> None:
         array[row, column] = 0.0
 
 
+@Leaf
+def _settled(before: Array, after: Array) -> bool:
+    """Whether only rounding, and the signs of the columns, tell two roots apart."""
+    for row in range(len(before)):
+        change = length = 0.0
+        for column in range(row + 1):
+            change += abs(abs(before[row, column]) - abs(after[row, column]))
+            length += abs(after[row, column])
+        if change > 2e-15 * length:
+            return False
+    return True
+
+
 @Kernel
 def riccati(forms: Array, watched: Array, chosen: Array, seen: int, fading: Array, roots: Array, gains: Array) -> None:
     """The square-root recursion of P′ = F (P⁻¹ + DᵀD)⁻¹ Fᵀ + M Mᵀ, and its gains F P Dᵀ (I + D P Dᵀ)⁻¹.
@@ -62,6 +75,14 @@ def riccati(forms: Array, watched: Array, chosen: Array, seen: int, fading: Arra
                 for later in range(column + 1, count):
                     gain -= gains[t, row, later] * work[later, column]
                 gains[t, row, column] = gain / work[column, column]
+        if len(forms) == 1 and seen == size and _settled(root, roots[t + 1]):
+            for later in range(t + 1, len(chosen)):
+                for row in range(size):
+                    for column in range(size):
+                        roots[later + 1, row, column] = roots[t + 1, row, column]
+                    for column in range(sensors):
+                        gains[later, row, column] = gains[t, row, column]
+            return
 
 
 @Kernel

@@ -44,7 +44,7 @@ def test_a_model_learns_where_episodes_end():
     pushes = np.random.default_rng(0).normal(-1, 1, (400, 20))
     episode, step = np.nonzero(np.cumsum(pushes > 0, axis=1) - (pushes > 0) == 0)
     logs = pd.DataFrame({"episode": episode, "step": step, "x": step, "u": pushes[episode, step], "reward": 1.0})
-    keys = {"states": "x", "actions": "u", "training": {"steps": 600}}
+    keys = {"states": "x", "actions": "u", "estimators": "dynamics", "training": {"steps": 600}}
     assert od.solve(od.Evaluate(logs, {"even": {"gains": [0, 0], "std": 0.7}}, **keys)).metrics["best_value"] == approx(
         2, abs=0.25
     )

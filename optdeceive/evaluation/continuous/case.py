@@ -37,8 +37,7 @@ class Numeric:
     _known: list[Assessment] = field(default_factory=list, init=False)
 
     method: ClassVar = "continuous"
-    feedback: ClassVar = "opehf"
-    usual: ClassVar = "dynamics", *BY_WEIGHTS[1:]
+    usual: ClassVar = "vlbm", *BY_WEIGHTS[1:]
     offered: ClassVar = *LEARNED, "fitted_q", *BY_WEIGHTS
 
     @property
@@ -110,7 +109,7 @@ class Numeric:
         for name in filter(LEARNED.__contains__, reversed(self.chosen)):
             numbers = Reader(certificate).floats(name, len(found) * (ROLLOUTS + 1) + 1)
             for at, row in enumerate(numbers[:-1].reshape(len(found), -1)):
-                estimate = Estimate.mean(row[:-1], count, 0.0, abs(numbers[-1]), abs(numbers[-1]))
+                estimate = Estimate.mean(row[:-1], count, 0.0, *[2 * abs(numbers[-1])] * 2)
                 estimate = replace(estimate, influences=estimate.influences * max(ROLLOUTS / count, 1) ** 0.5)
                 found[at] = replace(
                     found[at], estimates={**found[at].estimates, name: estimate}, uncovered=float(row[-1])

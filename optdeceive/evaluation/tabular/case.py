@@ -33,7 +33,6 @@ class Labelled:
     _known: list[tuple[Assessment, Floats]] = field(default_factory=list, init=False)
 
     method: ClassVar = "tabular"
-    feedback: ClassVar = "least_squares"
     usual: ClassVar = "fitted_q", "dice", *BY_WEIGHTS
     offered: ClassVar = usual
 

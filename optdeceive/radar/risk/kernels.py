@@ -18,9 +18,22 @@ def _count_below(counts: Array, source: Array, levels: Array) -> None:
 
 
 @Kernel
-def averaging_cfar(padded: Array, guard: int, reach: int, factor: float, hits: Array) -> None:
+def _wrapped(power: Array, reach: int) -> Array:
+    rows, columns = power.shape
+    padded = np.empty((rows + 2 * reach, columns + 2 * reach), np.float32)
+    for row in range(len(padded)):
+        source, target = power[(row - reach) % rows], padded[row, reach:]
+        for column in range(columns):
+            target[column] = source[column]
+        for column in range(reach):
+            padded[row, column], target[columns + column] = source[columns - reach + column], source[column]
+    return padded
+
+
+@Kernel
+def averaging_cfar(power: Array, guard: int, reach: int, factor: float, hits: Array) -> None:
     """The ring of training cells is summed in bands, since subtracting the guard cells would lose a faint floor."""
-    rows, columns = hits.shape
+    (rows, columns), padded = hits.shape, _wrapped(power, reach)
     sides, whole = np.zeros((len(padded), columns), np.float32), np.zeros((len(padded), columns), np.float32)
     for row in range(len(padded)):
         for shift in range(2 * reach + 1):
@@ -37,9 +50,9 @@ def averaging_cfar(padded: Array, guard: int, reach: int, factor: float, hits: A
 
 
 @Kernel
-def ordered_cfar(padded: Array, guard: int, reach: int, factor: float, rank: int, hits: Array) -> None:
+def ordered_cfar(power: Array, guard: int, reach: int, factor: float, rank: int, hits: Array) -> None:
     """A cell beats the factor times the training cell of this rank exactly if so many lie below its own share."""
-    rows, columns = hits.shape
+    (rows, columns), padded = hits.shape, _wrapped(power, reach)
     counts, levels = np.empty(columns, np.float32), np.empty(columns, np.float32)
     for row in range(rows):
         for column in range(columns):

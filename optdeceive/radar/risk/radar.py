@@ -148,7 +148,7 @@ class Radar(Spec):
         if not np.isfinite(np.max(power)):
             raise InputError("it holds NaN or an infinity", "Give what `power` returns.", key=("power",))
         hits, count = np.empty(power.shape, dtype=bool), len(self._spectrum)
-        given = np.pad(np.ascontiguousarray(power, np.float32), self.reach, "wrap"), self.guard, self.reach
+        given = np.ascontiguousarray(power, np.float32), self.guard, self.reach
         if ordered:
             kernels.ordered_cfar.compiled(*given, self.ordered_factor, math.ceil(RANK * count), hits)
         else:
