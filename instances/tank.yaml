@@ -7,5 +7,5 @@ policies:
   slack: {gains: [-0.1, 0.3], std: 0.1}
   firm: {gains: [-0.8, 1.2], std: 0.1}
   flooding: {gains: [0, 3], std: 0.1}
-estimators: dynamics   # quick; the default, vlbm, trains for a minute
+estimators: [dynamics]   # quick; the default, vlbm, trains for a minute
 training: {steps: 600}

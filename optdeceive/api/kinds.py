@@ -146,7 +146,7 @@ KINDS = {
         Kind(
             "evaluate",
             "The returns of candidate policies from logged episodes, and which one to deploy",
-            ("tabular",),
+            ("tabular", "continuous"),
             "evaluation.problem:Evaluate",
             ("maintenance.yaml", "maintenance-logs.csv", "maintenance-policies.csv"),
             "logs",

@@ -81,6 +81,11 @@ def suggestion(name: object, known: Iterable[str]) -> str:
     return f"Choose from {listed(choices, 12)}." if choices else "There are none to choose from."
 
 
+def refuse_parameters(others: Iterable[str], remedy: str) -> None:
+    for key in others:
+        raise InputError(f"the program has no parameter {quoted(key)}", remedy)
+
+
 def printable(text: str) -> str:
     """Text for a terminal, with control characters spelt out."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)

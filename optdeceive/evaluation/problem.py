@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats
 from optdeceive.core.certificate import Reader
-from optdeceive.core.errors import CheckFailed, InputError, listed, quoted, under
+from optdeceive.core.errors import CheckFailed, InputError, listed, refuse_parameters, under
 from optdeceive.core.labels import Coded, Columns, Lookup
 from optdeceive.core.problem import Candidate, Problem, Verdict
 from optdeceive.core.records import table_of
@@ -189,8 +189,7 @@ class Evaluate(Problem):
 
     def program(self, method: str | None = None, policy: object = None, **others: Any) -> Program:
         """The flow LP of one policy: the first by default."""
-        for key in others:
-            raise InputError(f"the program has no parameter {quoted(key)}", "It takes `policy`.")
+        refuse_parameters(others, "It takes `policy`.")
         chosen, case, solution = self.choose_method(method), self._case, {}
         if isinstance(case, Numeric):
             raise InputError(*NO_PROGRAM)

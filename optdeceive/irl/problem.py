@@ -11,7 +11,7 @@ from pydantic import Field, PrivateAttr, WithJsonSchema
 
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats
-from optdeceive.core.errors import CheckFailed, InputError, quoted
+from optdeceive.core.errors import CheckFailed, InputError, refuse_parameters
 from optdeceive.core.labels import LabelledArray, frame
 from optdeceive.core.problem import Candidate, Data, Problem, Verdict
 from optdeceive.core.result import Result
@@ -118,8 +118,7 @@ class Irl(Problem):
         return MaxMargin(self._cone, self.max_reward, self.penalty).check(candidate)
 
     def program(self, method: str | None = None, **parameters: Any) -> Program:
-        for key in parameters:
-            raise InputError(f"the program has no parameter {quoted(key)}", "Change the problem with `replace`.")
+        refuse_parameters(parameters, "Change the problem with `replace`.")
         chosen, program = self.choose_method(method), self._cone.program(self.max_reward, self.penalty)
 
         def judge(values: Floats) -> Result:

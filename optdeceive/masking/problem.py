@@ -12,7 +12,7 @@ from pydantic import Field
 
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats
-from optdeceive.core.errors import InputError, quoted
+from optdeceive.core.errors import InputError, refuse_parameters
 from optdeceive.core.problem import Candidate, TradeOff, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.settings import UNLIMITED, Settings
@@ -136,8 +136,7 @@ class Mask(Probed):
 
         `nlp`: the exact model, starting `at` responses, by default the naive ones. `global` also chooses the goods.
         """
-        for key in parameters:
-            raise InputError(f"the program has no parameter {quoted(key)}", "It takes `method` and `at`.")
+        refuse_parameters(parameters, "It takes `method` and `at`.")
         method = self.choose_method(method)
         program = methods.program(self, method, at)
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, WithJsonSchema
 
 from optdeceive.core import compiled, limits
 from optdeceive.core.arrays import Floats
-from optdeceive.core.errors import CheckFailed, InputError, quoted, suggestion
+from optdeceive.core.errors import CheckFailed, InputError, quoted, refuse_parameters, suggestion
 from optdeceive.core.labels import Columns, column_key
 from optdeceive.core.problem import Candidate, Status, Verdict
 from optdeceive.core.result import Result
@@ -141,8 +141,7 @@ class Preference(Observed):
         """The LP `afriat` or `margin`, for one subject or all. The default is `margin` if `min_slack` is a measure."""
         from optdeceive.preference.programs import afriat_program, margin_program
 
-        for key in parameters:
-            raise InputError(f"the program has no parameter {quoted(key)}", "It takes `method` and `subject`.")
+        refuse_parameters(parameters, "It takes `method` and `subject`.")
         if subject is not None:
             return self.replace(only=[self.choices.subjects[self.choices.position(subject)]]).program(method)
         if (name := (method or "exact").lower()) == "exact":

@@ -24,7 +24,8 @@ def _holds(solved: Any, program: Program) -> bool:
         return False
     last = [*program.variable_blocks.values()][-1]
     name = names([replace(last, labels=last.labels[-1:])])[0]
-    return solved.getNumCol() >= last.span.stop and solved.getColName(last.span.stop - 1)[1] == name
+    # A long name ends in its position, and a model that the user built may have none.
+    return solved.getNumCol() >= last.span.stop and name.startswith(solved.getColName(last.span.stop - 1)[1][:200])
 
 
 def values_in(solved: Any, program: Program) -> Floats:

@@ -11,7 +11,7 @@ import orjson
 from pydantic import Field
 
 from optdeceive.core import limits
-from optdeceive.core.errors import InputError, listed, quoted
+from optdeceive.core.errors import InputError, listed, refuse_parameters
 from optdeceive.core.labels import Coded, Labels, column_key
 from optdeceive.core.problem import Candidate, Data, Problem, Schedule, TradeOff, Verdict
 from optdeceive.core.result import Result
@@ -139,8 +139,7 @@ class Robust(Problem):
         return self.game.retest(result) if isinstance(self.game, Herd) else []
 
     def program(self, method: str | None = None, **parameters: Any) -> Program:
-        for key in parameters:
-            raise InputError(f"the program has no parameter {quoted(key)}", "Change the problem with `replace`.")
+        refuse_parameters(parameters, "Change the problem with `replace`.")
         chosen, program, game = self.choose_method(method), self.game.program(), self.game
 
         def judge(values: Any) -> Result:

@@ -12,7 +12,7 @@ import orjson
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from optdeceive.core import limits
-from optdeceive.core.errors import InputError, quoted
+from optdeceive.core.errors import InputError, refuse_parameters
 from optdeceive.core.labels import Columns
 from optdeceive.core.problem import Candidate, Problem, TradeOff, Verdict
 from optdeceive.core.result import Result
@@ -163,8 +163,7 @@ class Stealth(Problem):
 
     def program(self, method: str | None = None, direction: Any = None, error: Any = None, **others: Any) -> Program:
         """The least KL for which direction · the last error = error. By default both are the worst attack's."""
-        for key in others:
-            raise InputError(f"the program has no parameter {quoted(key)}", "It takes `direction` and `error`.")
+        refuse_parameters(others, "It takes `direction` and `error`.")
         chosen, case = self.choose_method(method), self.case
         if isinstance(case, Witness):
             raise InputError(*NO_PROGRAM)

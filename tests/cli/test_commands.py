@@ -143,9 +143,9 @@ def test_a_small_instance_imports_nothing_heavy(work):
 @pytest.mark.parametrize("busy", ["time.sleep(600)", "hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1)"])
 def test_ctrl_c_stops_python_and_compiled_code(work, busy):
     (work / "slow.py").write_text(f"import hashlib, time\nprint('busy', flush=True)\n{busy}")
-    command = [sys.executable, "-m", "optdeceive", "solve", "uav-patrol.yaml", "--load", "slow.py", "--out", "out"]
-    default = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.default_int_handler)}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **default) as process:
+    main = "import signal, runpy; signal.signal(2, signal.default_int_handler); runpy.run_module('optdeceive')"
+    command = [sys.executable, "-c", main, "solve", "uav-patrol.yaml", "--load", "slow.py", "--out", "out"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr.readline() == "busy\n"
         process.send_signal(signal.SIGINT)
         assert (process.wait(60), process.stderr.read()) == (130, "Interrupted.\n")

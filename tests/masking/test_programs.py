@@ -75,7 +75,8 @@ def test_the_exact_model_is_a_block_of_a_users_model():
     model.mask = pyo.Block()
     program.to_pyomo(model.mask)
     model.goal = pyo.Objective(expr=model.mask.objective)
-    assert "above the target" in program.result(model.mask).message
+    start = {name: block.initial for name, block in program.variable_blocks.items()}
+    assert "above the target" in program.result(start).message
     factory("pounce").solve(model)
     assert program.result(model.mask).objective == approx(od.solve(small()).objective, rel=1e-5)
 
