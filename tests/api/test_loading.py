@@ -126,6 +126,11 @@ def test_the_schema_takes_the_instances_and_refuses_a_typo(work):
             jsonschema.validate(data | {"kepe": 1}, od.schema("randomize"))
 
 
+def test_no_two_kinds_give_one_name_to_different_parts():
+    shared = od.schema()["$defs"].items()
+    assert all(part in shared for kind in od.KINDS for part in od.schema(kind)["$defs"].items())
+
+
 def test_problems_and_results_can_go_to_other_processes(work):
     result = od.solve(od.load("uav-patrol.yaml", {"constraints": [{"name": "f", "column": "fuel", "max": 40}]}))
     copy = pickle.loads(pickle.dumps(result))

@@ -60,7 +60,7 @@ class Steps:
         return REMOTE * float(np.quantile(self._distances(others), 0.995)) + 0.01
 
     @cached_property
-    def _habit(self) -> Floats:
+    def _habit(self) -> Any:
         """The logged actions' linear fit on the states."""
         states, actions = np.hsplit(self.own, [self.states.shape[1]])
         return np.linalg.lstsq(states, actions)[0]

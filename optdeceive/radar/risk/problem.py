@@ -18,7 +18,7 @@ from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.spec import Count
 from optdeceive.radar.risk import report
 from optdeceive.radar.risk.radar import Radar
-from optdeceive.radar.risk.scene import Defences, Interferer, Target
+from optdeceive.radar.risk.scene import Defences, Interferer, Reflector
 from optdeceive.radar.risk.trials import NEAR, RATES, Trials
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class RadarRisk(Problem):
     sizes = "trials", 10, limits.RADAR_TRIALS
 
     radar: Radar = Field({}, validate_default=True, description="Its waveform and its CFAR.")
-    target: Target = Field({}, validate_default=True, description="The real object.")
+    target: Reflector = Field({}, validate_default=True, description="The real object.")
     interferer: Interferer = Field({}, validate_default=True, description="Its power, its errors and its aim.")
     defences: Defences = Field({}, validate_default=True, description="Those to try, and their settings.")
     trials: Annotated[Count, Field(ge=10, le=limits.RADAR_TRIALS)] = Field(200, description="Frames for each rate.")

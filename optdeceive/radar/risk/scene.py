@@ -14,7 +14,7 @@ Decibels = Annotated[Number, Field(ge=-50, le=120)]
 Size = Annotated[Number, Field(ge=0, le=1e6)]
 
 
-class Target(Spec):
+class Reflector(Spec):
     """The real object."""
 
     range: Size = Field(60.0, description="In metres.")

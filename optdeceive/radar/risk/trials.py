@@ -11,7 +11,7 @@ from optdeceive.core.arrays import Floats, Ints, Mask
 from optdeceive.core.settings import Settings
 from optdeceive.core.threads import in_threads
 from optdeceive.radar.risk.radar import LIGHT, Radar, phasors
-from optdeceive.radar.risk.scene import Defences, Interferer, Target
+from optdeceive.radar.risk.scene import Defences, Interferer, Reflector
 
 SCENES = "clean", "phantom", "hidden", "displaced"
 RATES = "detection", "phantom", "hidden", "displaced", "false_object", "flagged", "false_alarm"
@@ -23,7 +23,7 @@ BLOCK = 8
 @dataclass(frozen=True, eq=False)
 class Trials:
     radar: Radar
-    target: Target
+    target: Reflector
     interferer: Interferer
     defences: Defences
 
