@@ -5,11 +5,13 @@ import sys
 import tempfile
 from collections import Counter
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, stats
+from threadpoolctl import threadpool_limits
 from timing import median, report, solve_in_process, timed
 
 import optdeceive as od
@@ -47,7 +49,8 @@ def stealth(seed):
         return median(samples[1:]), samples[0][1]
 
     for forged in (10, 5, 2, 1):
-        theirs = [timed(partial(dense_stealth, plant, forged, 500)) for _ in range(1 if forged > 2 else 5)]
+        with threadpool_limits(1 if forged == 1 else None):  # so small a problem is faster on one thread
+            theirs = [timed(partial(dense_stealth, plant, forged, 500)) for _ in range(1 if forged > 2 else 5)]
         seconds, result = ours(forged, 500)
         assert result.status == "optimal" and abs(result.objective / theirs[0][1] - 1) < 1e-8
         report(f"stealth, {forged} of 10 sensors, horizon 500; SciPy's eigh", seconds, median(theirs))
@@ -57,17 +60,19 @@ def stealth(seed):
 def scenarios(seed):
     from families import FAMILIES
 
-    for name, family in FAMILIES.items():
-        moves, rewards = family(2_500, seed)
+    for size, (name, family) in product((400, 2_500), FAMILIES.items()):
+        moves, rewards = family(size, seed)
         columns = {f"s{at}": np.random.default_rng([seed, at]).random(rewards.shape) for at in range(10)}
 
         def solved(solver=None, moves=moves, rewards=rewards, columns=columns):
             mdp = od.MDP.from_arrays(moves, rewards, columns=columns, discount=0.95)
             return od.solve(od.Robust(mdp=mdp, scenarios=list(columns), worst=3), solver=solver)
 
-        own, theirs = [timed(solved) for _ in range(4)], timed(partial(solved, "clarabel"))
-        assert own[0][1].status == "optimal" and abs(own[0][1].objective / theirs[1].objective - 1) < 1e-6
-        report(f"robust, 10 scenarios, {name}, 2,500 states; its LP in Clarabel", median(own[1:]), theirs[0])
+        own, theirs = ([timed(partial(solved, solver)) for _ in range(4)] for solver in (None, "clarabel"))
+        assert own[0][1].status == "optimal" and abs(own[0][1].objective / theirs[0][1].objective - 1) < 1e-6
+        report(
+            f"robust, 10 scenarios, {name}, {size:,} states; its LP in Clarabel", median(own[1:]), median(theirs[1:])
+        )
 
 
 def scope_rl(logs, policies, task):

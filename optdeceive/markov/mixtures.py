@@ -22,6 +22,7 @@ from optdeceive.markov.totals import Totals
 from optdeceive.program.program import Program, Solution
 
 SMOOTHING = 0.8
+ROUGHEST = 5e-3
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ def mixture(
         return mix.of(process.taking(choices)) * process.spread(visits)
 
     def column(choices: Ints) -> _Column:
-        visits = policy_visits(process, mix.of(process.taking(choices)), visit_tolerance(process, 1e-3), settings)
+        tolerance = visit_tolerance(process, 1e-3) * max(gap / 1e-12, 1)
+        visits = policy_visits(process, mix.of(process.taking(choices)), tolerance, settings)
         return _Column(choices, visits, rows.matrix @ flows(choices, visits))
 
     optimum = hard_optimum(process, rewards, FULL_ACCURACY, settings, mix)
@@ -113,10 +115,11 @@ def mixture(
         weights, prices = master.solve(totals := np.array([known.totals for known in columns]))
         if phase != master.feasible or lowest == np.inf:
             centre, lowest, phase = prices, np.inf, master.feasible
-        for tried in (SMOOTHING * centre + (1 - SMOOTHING) * prices, prices):
-            optimum = hard_optimum(
-                process, rows.priced(tried), max(gap / 30, FULL_ACCURACY), settings, mix, optimum.values
-            )
+        held, exact = dot(prices, weights @ totals) - master.owed(prices), max(gap / 30, FULL_ACCURACY)
+        # Only the last policy proves anything. The others need be no more exact than the gap that is left.
+        rough = max(min(abs(lowest - held) / (2 * abs(held) or 1), ROUGHEST), exact)
+        for tried, accuracy in ((SMOOTHING * centre + (1 - SMOOTHING) * prices, rough), (prices, exact)):
+            optimum = hard_optimum(process, rows.priced(tried), accuracy, settings, mix, optimum.values)
             new = column(optimum.choices)
             if (bound := dot(tried, new.totals) - master.owed(tried)) < lowest:
                 centre, lowest = tried, bound

@@ -25,25 +25,28 @@ SIMPLEX_SIDE = 200  # with more rows and more columns, the interior-point method
 def payoff_program(payoffs: Floats, rows: Labels, worst: Worst) -> Program:
     program = Program()
     terms = worst.objective(program)
-    strategy = program.variables("strategy", rows, lower=0)  # last, so that a basis outlives added rows of payoffs
+    strategy = program.variables("strategy", rows, lower=0)  # last, so that rows of payoffs can be added
     worst.limit(program, {strategy: payoffs.T, **terms})
     program.rows("whole", None, {strategy: np.ones(len(strategy))}, equal=1)
     return program
 
 
-def equilibrium(
-    payoffs: Floats, worst: Worst, settings: Settings, warm: Solution | None = None
-) -> tuple[Floats, Floats, Solution]:
-    """Our strategy and the adversaries' weights. Neither depends on the payoffs' origin or unit."""
-    centred = payoffs - np.median(payoffs)
-    unit = max(float(np.median(np.abs(centred))), 1e-9 * largest(centred)) or 1
-    program = payoff_program(centred / unit, Labels.product(row=range(len(payoffs))), worst)
-    if not settings.solver:
-        large = warm is None and min(payoffs.shape) > SIMPLEX_SIDE
-        settings = replace(settings, options={"presolve": "off", "solver": "ipm" if large else "simplex"})
-    solution = (solver := find_solver(settings.solver or "highs")).solve(program, settings, warm)
-    strategy = np.maximum(solved_values(solution, solver.name)[program.variable_blocks["strategy"].span], 0)
-    return strategy / (strategy.sum() or 1), worst.weights_in(program, solution), solution
+class Game:
+    """A payoff matrix's LP, in standard units. Neither side's strategy depends on the payoffs' origin or unit."""
+
+    def __init__(self, payoffs: Floats, worst: Worst) -> None:
+        self.worst, self.origin, self.size = worst, np.median(payoffs), len(payoffs)
+        distances = np.abs(payoffs - self.origin)
+        self.unit = max(float(np.median(distances)), 1e-9 * largest(distances)) or 1
+        self.program = payoff_program(self.standard(payoffs), Labels.product(row=range(len(payoffs))), worst)
+
+    def standard(self, payoffs: Floats) -> Floats:
+        return (payoffs - self.origin) / self.unit
+
+    def equilibrium(self, solution: Solution, solver: str) -> tuple[Floats, Floats]:
+        """Our strategy, over any added rows too, and the adversaries' weights."""
+        strategy = np.maximum(solved_values(solution, solver)[self.program.variable_blocks["strategy"].span.start :], 0)
+        return strategy / (strategy.sum() or 1), self.worst.weights_in(self.program, solution)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +67,11 @@ class Payoffs:
         return Candidate(dict(zip(("strategy", "adversaries"), parts, strict=True)), solver=solver)
 
     def run(self, method: str, settings: Settings) -> Candidate:
-        strategy, weights, _ = equilibrium(self.values, self.worst, settings)
-        return self._candidate(strategy, weights, find_solver(settings.solver or "highs").name)
+        game, solver = Game(self.values, self.worst), find_solver(settings.solver or "highs")
+        if not settings.solver:
+            large = min(self.values.shape) > SIMPLEX_SIDE
+            settings = replace(settings, options={"presolve": "off", "solver": "ipm" if large else "simplex"})
+        return self._candidate(*game.equilibrium(solver.solve(game.program, settings), solver.name), solver.name)
 
     def check(self, candidate: Candidate) -> Verdict:
         strategy = self.rows.read(candidate.solution.get("strategy"), "the strategy")

@@ -25,12 +25,13 @@ from optdeceive.markov.policies import saved_policy
 from optdeceive.markov.process import Process
 from optdeceive.markov.schedule import Walk
 from optdeceive.markov.totals import Totals
-from optdeceive.program.program import Program, Solution
+from optdeceive.program.program import Program
 from optdeceive.program.solvers import find_solver, solved_values
-from optdeceive.robust.payoffs import equilibrium
+from optdeceive.robust.payoffs import Game
 from optdeceive.robust.worst import Worst
 
 FEW_SCENARIOS = 64
+FAR = 1e4  # standard units
 
 
 class _Master:
@@ -39,12 +40,20 @@ class _Master:
     feasible = True
 
     def __init__(self, worst: Worst, settings: Settings) -> None:
-        self.worst, self.settings = worst, replace(settings, progress=None)
-        self.solution: Solution | None = None
+        self.worst, self.settings = worst, settings
+        self.game: Game | None = None
 
     def solve(self, totals: Floats) -> tuple[Floats, Floats]:
-        strategy, weights, self.solution = equilibrium(totals, self.worst, self.settings, self.solution)
-        return strategy, weights
+        """Each call has one more policy. The units are chosen afresh as their number doubles, or if one is far out."""
+        game = self.game
+        if game and len(totals) < 2 * game.size and largest(column := game.standard(totals[-1])) < FAR:
+            self.kept.add(np.append(column, 1))
+        else:
+            from optdeceive.program.highs import Growing
+
+            game = self.game = Game(totals, self.worst)
+            self.kept: Growing = Growing(game.program, find_solver("highs").options)
+        return game.equilibrium(self.kept.solve(self.settings), "highs")
 
     def owed(self, prices: Floats) -> float:
         return 0.0

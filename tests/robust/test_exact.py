@@ -59,6 +59,21 @@ def test_scenarios_match_the_game_over_all_deterministic_policies(options, worst
     assert result.sample(2, seed=0).attrs["totals"].keys() == {"reward", *"bcd"}
 
 
+@pytest.mark.parametrize("backend", ["numba"], indirect=True)
+@pytest.mark.parametrize("seed", range(12))
+def test_mixing_policies_matches_the_whole_lp_in_any_units(seed, backend):
+    rng = np.random.default_rng(seed)
+    moves, rewards = rng.dirichlet(np.full(30, 0.1), (30, 3)), rng.normal(size=(6, 30, 3))
+    if seed % 3 == 1:  # the first policy then earns almost the same in every scenario, and later ones do not
+        rewards[:, :, 0] = 3 + 1e-7 * rewards[:, :, 0]
+        rewards[:, :, 1:] += 2.9 - rewards[:, :, 1:].mean(axis=0)
+    rewards *= 10.0 ** rng.integers(-6, 7) * 10.0 ** (rng.uniform(-2, 2, (6, 1, 1)) * (seed % 3 == 2))
+    mdp = od.MDP.from_arrays(moves, rewards[0], columns=dict(zip("abcdef", rewards, strict=True)), discount=0.9)
+    problem = od.Robust(mdp=mdp, scenarios=[*"abcdef"], worst=1 + seed % 4)
+    own, whole = od.solve(problem), od.solve(problem, solver="highs")
+    assert own.status == "optimal" and own.solver is None and own.objective == approx(whole.objective, rel=2e-6)
+
+
 @pytest.mark.parametrize("solver", ["highs", "clarabel", "scs", "pyomo:highs"])
 def test_solvers_and_files(solver, work, backend):
     for problem in (
