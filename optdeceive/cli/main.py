@@ -122,6 +122,8 @@ def verify(
     else:
         raise click.UsageError("Give either RESULT.json or --values VALUES.csv.")
     click.echo(verification)
+    if result and verification:
+        click.echo(f"  That is the answer in {printable(result.name)}. The CSV files beside it were not read.")
     sys.exit(0 if verification else 1)
 
 

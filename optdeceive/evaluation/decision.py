@@ -23,10 +23,13 @@ class Rules:
     estimators: tuple[str, ...]  # the first decides
     max_uncovered: float
     min_effective: float
+    limited: bool  # the horizon is a limit, and not just the length of the longest episode
 
     def refusal(self, found: Assessment, estimate: Estimate) -> str | None:
         if found.uncovered > self.max_uncovered:
             return f"{found.uncovered:.1%} of what it does is not in the logs: {found.gap}"
+        if not self.limited and (found.unfinished or 0) > self.max_uncovered:
+            return f"{found.unfinished:.1%} of its episodes outlast the longest logged one; give a `horizon`"
         if not estimate.effective_samples >= self.min_effective:
             return f"the logs are worth only {estimate.effective_samples:.2g} of its episodes"
         return estimate.fault

@@ -10,17 +10,22 @@ import numpy as np
 
 from optdeceive.core import compiled, limits
 from optdeceive.core.arrays import Floats, Ints, offsets
-from optdeceive.core.errors import InputError
+from optdeceive.core.errors import InputError, listed, quoted
 from optdeceive.core.labels import Coded, fold
 from optdeceive.evaluation import kernels
 from optdeceive.evaluation.estimates import Estimate
 from optdeceive.io.table import Layout, Table
 
 CHANCES = "behaviour_probability", "behavior_probability", "action_probability", "action_prob", "prob", "density"
-ALIASES = dict.fromkeys(("trajectory", "trajectory_id", "episode_id"), "episode")
-ALIASES |= dict.fromkeys(("t", "time", "timestep"), "step")
+ALIASES = dict.fromkeys(("trajectory", "trajectory_id", "episode_id", "episode_no", "episode_number"), "episode")
+ALIASES |= dict.fromkeys(("t", "time", "timestep", "step_no", "step_number"), "step")
 ALIASES |= dict.fromkeys((*CHANCES, "propensity", "propensity_score", "pscore"), "probability")
 LARGEST = 1e100
+LIMITED = 0.05  # if this share of the episodes are the longest, then a limit stopped them
+UNORDERED = {
+    "episode": "Name it so. If each row is an episode of its own, as for a bandit, give `horizon: 1`.",
+    "step": "Name it so, or add it. If the rows are in order, you may delete the other columns instead.",
+}
 
 
 def layout(labels: tuple[str, ...], numbers: tuple[str, ...]) -> Layout:
@@ -40,6 +45,7 @@ class Episodes:
     probabilities: Floats | None
     names: Sequence[str]
     hidden: bool  # only the returns are known, and the rewards are even shares of them
+    limited: bool  # the horizon was given, or shows in the logs
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -103,6 +109,10 @@ def read_episodes(table: Table, horizon: int | None, discount: float, feedback: 
     """Steps past the horizon are dropped. Without episodes each row is one; without steps the rows are in order."""
     limits.require_within(len(table), limits.LOGGED_STEPS, "logged steps", "Use a sample of the episodes.")
     table.require_no_total()
+    for name, remedy in UNORDERED.items():
+        if name not in table and table.further and not (horizon == 1 and "episode" not in table):
+            cause = f"there is no column {quoted(name)}, and it may be among {listed(table.further, 6)}"
+            raise InputError(cause, remedy, file=table.source)
     codes: Ints = np.arange(len(table))
     known: Sequence[str] = []
     if "episode" in table or "step" in table:
@@ -130,7 +140,8 @@ def read_episodes(table: Table, horizon: int | None, discount: float, feedback: 
         rows, bounds = np.arange(len(table))[rows][kept], offsets(np.minimum(lengths, horizon))
     chances = None if chances is None else chances[rows]
     known = known or list(map(str, range(len(table) * hidden)))
-    found = Episodes(rows, bounds, horizon or int(lengths.max()), discount, rewards[rows], chances, known, hidden)
+    longest, limited = horizon or int(lengths.max()), bool(horizon or np.mean(lengths == lengths.max()) >= LIMITED)
+    found = Episodes(rows, bounds, longest, discount, rewards[rows], chances, known, hidden, limited)
     return replace(found, rewards=found.shares(found.rewards[found.lasts])) if hidden else found
 
 

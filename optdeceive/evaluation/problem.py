@@ -72,6 +72,9 @@ class Evaluate(Problem):
     min_effective: Annotated[Number, Field(ge=1)] = Field(
         10.0, description="An estimate is refused if it rests on fewer effective episodes."
     )
+    stationary: bool | None = Field(
+        None, description="Whether one model serves all steps. By default, labelled logs are tested for that."
+    )
     states: LabelList = Field((), description="For numeric logs: the columns of the state's components.")
     actions: LabelList = Field((), description="And those of the action's.")
     feedback: Feedback | None = Field(
@@ -115,9 +118,11 @@ class Evaluate(Problem):
             if name in BY_WEIGHTS and not weighable:
                 remedy = "Add the column `probability`, or use fitted_q."
                 raise InputError(f"{name} needs the logging policy's probabilities", remedy, key=("estimators",))
+        if columns and self.stationary is False:
+            raise InputError("numeric logs have one model", "Add the step to the `states`.", key=("stationary",))
         with under("policies"):
             if isinstance(logs, Logs):
-                return Labelled(logs, read_policies(logs, self.policies), chosen)
+                return Labelled.of(logs, read_policies(logs, self.policies), chosen, self.stationary)
             found = numeric_policies.read_policies(self.policies, len(self.states), len(self.actions))
         return Numeric(logs, found, chosen, self.training)
 
@@ -135,7 +140,9 @@ class Evaluate(Problem):
 
     def content(self) -> Iterator[Any]:
         yield from self._case.content()
-        yield orjson.dumps([self._case.chosen, self.max_uncovered, self.min_effective, self.feedback])
+        yield orjson.dumps(
+            [self._case.chosen, self.max_uncovered, self.min_effective, self.feedback, self._case.episodes.limited]
+        )
         yield self.training.identity
 
     def _rewards(self, settings: Settings) -> Floats:
@@ -170,11 +177,12 @@ class Evaluate(Problem):
     def check(self, candidate: Candidate) -> Verdict:
         case = self._rewarded(candidate.solution) if self._case.episodes.hidden else self._case
         episodes, found = case.episodes, case.assessments(candidate.certificate)
-        rules = Rules(case.chosen, self.max_uncovered, self.min_effective)
+        rules = Rules(case.chosen, self.max_uncovered, self.min_effective, episodes.limited)
         if episodes.hidden:
             found = {name: rules.with_inferred_rewards(own, episodes.logged) for name, own in found.items()}
         verdict = rules.decide(found, episodes.logged)
         sizes = {"episodes": len(episodes), "steps": len(episodes.rewards), "horizon": episodes.horizon}
+        sizes["stationary"] = case.stationary
         rewards = {"rewards": episodes.rewards} if episodes.hidden else {}
         return replace(verdict, metrics={**verdict.metrics, **sizes}, solution={**verdict.solution, **rewards})
 

@@ -53,6 +53,10 @@ def describe(result: Result, episodes: Episodes) -> list[str]:
         lines.append(
             f"  The returns are over the first {metrics['horizon']:,} steps, at the discount {episodes.discount:g}."
         )
+    if metrics["horizon"] == 1:
+        lines.append("  Each episode is one step.")
+    if not metrics["stationary"]:
+        lines.append("  What follows a state depends on the step, so each step has a model of its own.")
     if episodes.probabilities is None:
         lines.append("  The logs have no column `probability`, so no weights could check the model.")
     if episodes.hidden:

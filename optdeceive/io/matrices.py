@@ -1,6 +1,7 @@
 """A matrix that a user gives: as rows of numbers, or as a table, perhaps with names for its rows and columns."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -18,6 +19,8 @@ from optdeceive.io.table import Layout
 from optdeceive.io.tables import read_table
 
 LARGEST = 1e100
+NUMBERINGS = "id", "no", "nr", "number", "index"
+SUMMARY = re.compile(r"\b(totals?|sum|average|avg|mean|max(imum)?|min(imum)?|best|worst)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,11 @@ class Matrix:
         """In the order of these names, on each axis where it has the same ones."""
         values, names = self.values, [self.rows, self.columns]
         for axis, wanted in enumerate((rows, columns)):
-            if wanted and sorted(own := list(map(fold, names[axis]))) == sorted(map(fold, wanted)):
+            if (
+                axis < values.ndim
+                and wanted
+                and sorted(own := list(map(fold, names[axis]))) == sorted(map(fold, wanted))
+            ):
                 values, names[axis] = values.take([own.index(fold(name)) for name in wanted], axis), wanted
         return Matrix(values, *names)
 
@@ -39,9 +46,11 @@ def read_matrix(given: Any) -> Matrix:
     if isinstance(given, Matrix):
         return given
     if isinstance(as_number(given), str | os.PathLike):
-        return _from_table(given)
+        return _plain(_from_table(given), given)
     if hasattr(given, "columns") and hasattr(given, "index"):
-        return Matrix(numbers_in(given.to_numpy()), _names(given.index), _names(given.columns))
+        return _plain(Matrix(numbers_in(given.to_numpy()), _names(given.index), _names(given.columns)))
+    if hasattr(given, "to_frame") and hasattr(given, "index"):
+        return Matrix(numbers_in(given.to_numpy()), _names(given.index))
     return Matrix(numbers_in(given))
 
 
@@ -99,6 +108,30 @@ def _names(given: Iterable[Any], file: object = None) -> list[str]:
     return names
 
 
+def _plain(matrix: Matrix, file: object = None) -> Matrix:
+    """A row or a column is refused if both its name and its numbers say that it counts or sums up the others."""
+    for noun, names, lines in (("row", matrix.rows, matrix.values), ("column", matrix.columns, matrix.values.T)):
+        summing = np.array([bool(SUMMARY.search(name)) for name in names], dtype=bool)
+        others = lines[~summing] if summing.any() else lines[:0]
+        figures = [way(others, axis=0) for way in (np.sum, np.mean, np.max, np.min) if len(others) > 1]
+        for at, name in enumerate(names):
+            counts = (
+                column_key(name) in NUMBERINGS and len(set(lines[at])) == lines.shape[1] and not (lines[at] % 1).any()
+            )
+            if counts or (summing[at] and any(np.allclose(lines[at], own, 0.02, 0.005) for own in figures)):
+                cause = f"the {noun} {quoted(name)} seems to be no part of the matrix"
+                raise InputError(cause, "Delete it, or give it another name.", file=file)
+    return matrix
+
+
+def _orderly(cells: Floats) -> bool:
+    """As numbers that name things are: whole and rising, evenly spaced, or many and sorted."""
+    steps = np.diff(cells)
+    counting = cells[0] >= 0 and steps[0] > 0 and not (cells % 1).any()
+    even = len(steps) > 1 and np.allclose(steps, steps[0])
+    return bool((np.sign(steps) * np.sign(steps[0]) > 0).all() and (counting or even or len(steps) > 3))
+
+
 def _from_table(path: Any) -> Matrix:
     """A name that is a number is told from a payoff or a coefficient only by an empty corner."""
 
@@ -124,16 +157,11 @@ def _from_table(path: Any) -> Matrix:
                 "the first row is all numbers", "Clear its first cell if it is the header, or else add one."
             )
         return Matrix(numbers_in(values[1:]), _names(rows[1:], table.source), _names(values[0].tolist(), table.source))
-    ids = values[:, 0]
-    if (
-        named
-        and index is None
-        and min(values.shape) > 1
-        and (np.diff(ids, prepend=-1) > 0).all()
-        and not (ids % 1).any()
-    ):
+    if named and not any(rows) and min(values.shape) > 1 and _orderly(values[:, 0]):
         remedy = "Clear its heading if it names the rows, or else add a column of names."
-        raise ambiguous(f"the column {quoted(columns[0])} is rising whole numbers", remedy)
+        raise ambiguous(f"the column {quoted(columns[0])} rises or falls steadily", remedy)
+    if not named and values.shape[1] > 1 and _orderly(years := values[0]) and np.isin(years, range(1900, 2200)).all():
+        raise ambiguous("the first row seems to be years", "Put a header of names above the numbers.")
     return Matrix(numbers_in(values), _names(rows, table.source) if any(rows) else (), columns if named else ())
 
 

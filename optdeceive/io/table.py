@@ -17,6 +17,7 @@ Column: TypeAlias = Coded | Floats
 HEADER_ROWS = 100
 TOTALS = ("total", "totals", "sum", "grand total")
 _NUMBER_LIKE = re.compile(r"\W{0,4}\d[\d.,'’ ]*([eE][+-]?\d+)?\s*[^\d\s]{0,5}\s*")
+_FAULTY_NUMBER = re.compile(r"\s*([-+−]?(\d+ ?/ ?\d+|inf(inity)?|∞)|#[a-z][\w/]*[!?]|#n/a|)\s*", re.IGNORECASE)
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """Text that a spreadsheet would run. It is written behind an apostrophe, which reading removes."""
 
@@ -44,6 +45,10 @@ class Layout:
     @property
     def required(self) -> tuple[str, ...]:
         return self.labels + self.numbers
+
+    @property
+    def known(self) -> set[str]:
+        return set(map(column_key, self.required + self.optional_labels + self.optional_numbers))
 
     def with_optional(self, *names: str) -> "Layout":
         return replace(self, numbers=tuple(name for name in self.numbers if name not in names), optional_numbers=names)
@@ -138,13 +143,13 @@ class Table:
     @property
     def further(self) -> list[str]:
         """The headings that the layout does not name."""
-        named = set(map(column_key, self.layout.required + self.layout.optional_labels + self.layout.optional_numbers))
+        named = self.layout.known
         return [heading for key, heading in self.headings.items() if key not in named]
 
     def holds_text(self, name: str) -> bool:
-        """Whether a column has words or dates, and no number, even with a sign or a unit."""
-        column = self._column(name)
-        return isinstance(column, Coded) and any(column.names) and not any(map(_NUMBER_LIKE.fullmatch, column.names))
+        """Whether a column has words or dates, and no number, even with a sign or a unit, or as a fraction."""
+        cells = column.names if isinstance(column := self._column(name), Coded) else ()
+        return not (any(map(_NUMBER_LIKE.fullmatch, cells)) or all(map(_FAULTY_NUMBER.fullmatch, cells)))
 
     def error(self, row: int, column: str, cause: str, remedy: str) -> InputError:
         number = self.first_row + int(row if self.kept is None else self.kept[row])

@@ -28,7 +28,8 @@ def read_table(source: Any, layout: Layout) -> Table:
         if not isinstance(source, Mapping) and not hasattr(source, "columns"):
             raise InputError(f"{quoted(source)} is not a table", "Give a path, a data frame or a mapping of columns.")
         names = source if isinstance(source, Mapping) else getattr(source, "column_names", source.columns)
-        return _from_columns({name: source[name] for name in names}, layout, "the data frame")
+        columns = {name: source[name] for name in names}
+        return _from_columns(_index_levels(source, layout, list(columns)) | columns, layout, "the data frame")
     path = locate(source)
     match extension(path):
         case ".npz":
@@ -38,6 +39,13 @@ def read_table(source: Any, layout: Layout) -> Table:
         case ".xls" | ".ods" | ".parquet":
             raise InputError("this type of table is not read", f"Save it as {listed(TABLE_EXTENSIONS)}.", file=path)
     return read_delimited(path, layout)
+
+
+def _index_levels(frame: Any, layout: Layout, header: list[Any]) -> dict[Any, Any]:
+    """The levels of a data frame's index that are named for a column which it lacks."""
+    levels, lacking = getattr(getattr(frame, "index", None), "names", ()), layout.known - set(layout.keys(header))
+    named = zip(levels, layout.keys([*header, *levels])[len(header) :], strict=True)
+    return {name: frame.index.get_level_values(at).to_numpy() for at, (name, key) in enumerate(named) if key in lacking}
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
@@ -108,6 +116,9 @@ def _read_workbook(path: Path, layout: Layout) -> Table:
     if len(found) > 1:
         raise InputError(f"the sheets {listed(list(found))} all have such a table", "Keep one of them.", file=path)
     name, at = found.popitem()
+    if layout.nameless:  # the table need not begin in the first column
+        margin = min(next((left for left, cell in enumerate(row) if cell != ""), len(row)) for row in sheets[name][at:])
+        sheets[name] = [row[margin:] for row in sheets[name]]
     header, own = header_over(sheets[name][at], sheets[name][:at]) if layout.nameless else (sheets[name][at], True)
     rows = sheets[name][at + own :]
     header = [*header, *(f"column {number + 1}" for number in range(len(header), len(sheets[name][at])))]

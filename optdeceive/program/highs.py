@@ -20,7 +20,6 @@ from optdeceive.program.program import QUADRATIC, Program, Solution
 from optdeceive.program.scaling import scale
 
 DEVEX = {"simplex_dual_edge_weight_strategy": 1}
-PRIMAL = 4  # the simplex method whose basis stays feasible when a variable is added
 STATUSES: dict[str, Any] = {
     "kOptimal": "solved",
     "kInfeasible": "infeasible",
@@ -102,16 +101,17 @@ def _solution(highs: Any, status: Any) -> Solution:
     )
 
 
-class Growing:
-    """A well-scaled LP that stays in HiGHS while it gains variables, which is ten times faster than loading it anew."""
+class Kept:
+    """An LP that its builder has scaled. It stays in HiGHS, since loading it anew would take most of the time."""
 
     def __init__(self, program: Program, options: Mapping[str, Any]) -> None:
         self.highs = _load(program, named=False)
-        set_options(self.highs, {"presolve": "off", "simplex_strategy": PRIMAL, **options})
+        set_options(self.highs, {"presolve": "off", **options})
 
     def add(self, column: Floats) -> None:
         """A variable of at least 0 and no cost, with these coefficients in the rows."""
         require_ok(self.highs.addCol(0, 0, np.inf, len(column), np.arange(len(column)), column), "add a variable")
+        set_options(self.highs, {"simplex_strategy": 4})  # the primal one, since the basis is still feasible
 
     def solve(self, settings: Settings) -> Solution:
         return _solution(self.highs, run(self.highs, settings))

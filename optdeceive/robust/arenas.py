@@ -118,7 +118,7 @@ class Simulated(Arena):
         def run(piece: range) -> tuple[Floats, Floats]:
             settings.tick()
             (parents, ids), seen = np.divmod(np.arange(piece.start, piece.stop), episodes), []
-            rows = source.take(parents, axis=1)
+            seen.append((rows := source.take(parents, axis=1))[:size, ::episodes].T.copy())  # a transient starts here
             for first, last in pairwise(np.unique(np.linspace(0, steps + 1, GLIMPSES + 1).astype(int)).tolist()):
                 rows, totals = rollouts.advance(rows, None, ids, first, last, Stream(seed))
                 seen.append(rows[:size, ::episodes][:, totals[::episodes] < np.inf].T)

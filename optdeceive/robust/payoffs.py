@@ -1,8 +1,9 @@
 """The worst-k game of a payoff matrix."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import orjson
@@ -18,6 +19,9 @@ from optdeceive.core.settings import Settings
 from optdeceive.program.program import Program, Solution
 from optdeceive.program.solvers import find_solver, solved_values
 from optdeceive.robust.worst import Worst
+
+if TYPE_CHECKING:
+    from optdeceive.program.highs import Kept
 
 SIMPLEX_SIDE = 200  # with more rows and more columns, the interior-point method is faster
 
@@ -37,11 +41,19 @@ class Game:
     def __init__(self, payoffs: Floats, worst: Worst) -> None:
         self.worst, self.origin, self.size = worst, np.median(payoffs), len(payoffs)
         distances = np.abs(payoffs - self.origin)
-        self.unit = max(float(np.median(distances)), 1e-9 * largest(distances)) or 1
+        self.unit = max(float(np.median(distances)), 1e-12 * largest(distances)) or 1
         self.program = payoff_program(self.standard(payoffs), Labels.product(row=range(len(payoffs))), worst)
 
     def standard(self, payoffs: Floats) -> Floats:
         return (payoffs - self.origin) / self.unit
+
+    @cached_property
+    def kept(self) -> "Kept":
+        """The usual scaling by each row's largest entry would let one huge penalty drown the other payoffs."""
+        from optdeceive.program.highs import Kept
+
+        large = min(self.size, len(self.worst.names)) > SIMPLEX_SIDE
+        return Kept(self.program, {**find_solver("highs").options, "solver": "ipm" if large else "simplex"})
 
     def equilibrium(self, solution: Solution, solver: str) -> tuple[Floats, Floats]:
         """Our strategy, over any added rows too, and the adversaries' weights."""
@@ -68,10 +80,8 @@ class Payoffs:
 
     def run(self, method: str, settings: Settings) -> Candidate:
         game, solver = Game(self.values, self.worst), find_solver(settings.solver or "highs")
-        if not settings.solver:
-            large = min(self.values.shape) > SIMPLEX_SIDE
-            settings = replace(settings, options={"presolve": "off", "solver": "ipm" if large else "simplex"})
-        return self._candidate(*game.equilibrium(solver.solve(game.program, settings), solver.name), solver.name)
+        solution = solver.solve(game.program, settings) if settings.solver else game.kept.solve(settings)
+        return self._candidate(*game.equilibrium(solution, solver.name), solver.name)
 
     def check(self, candidate: Candidate) -> Verdict:
         strategy = self.rows.read(candidate.solution.get("strategy"), "the strategy")

@@ -92,6 +92,8 @@ class Robust(Problem):
             if not self.scenarios or len(set(map(column_key, self.scenarios))) < len(self.scenarios):
                 remedy = f"Name each column once. The MDP has {listed(['reward', *self.mdp.further], 12)}."
                 raise InputError("the scenarios are missing, or one is repeated", remedy, key=("scenarios",))
+            if "reward" in map(column_key, self.scenarios) and not self.mdp.amount("reward").expected.any():
+                raise InputError("the MDP has no rewards of its own", "Leave `reward` out.", key=("scenarios",))
             return Scenarios(self.mdp, self._worst(self.scenarios, 1))
         worst = self._worst(range(self.training.adversaries), min(3, self.training.adversaries))
         if self.simulator:
@@ -127,7 +129,9 @@ class Robust(Problem):
         if self.training.checkpoint:
             raise InputError("each point of a frontier trains anew", "Remove it.", key=("training", "checkpoint"))
         counts = np.unique(np.linspace(1, len(self.game.worst.names), points).round().astype(int))
-        return TradeOff("worst", counts.tolist(), "worst_return", "mean_return")
+        judged = isinstance(self.game, Herd) and self.training.fresh_rounds  # the adversaries that it met flatter it
+        axes = ("fresh_value", "nominal_value") if judged else ("worst_return", "mean_return")
+        return TradeOff("worst", counts.tolist(), *axes)
 
     def run(self, method: str, settings: Settings) -> Candidate:
         return self.game.run(method, settings)

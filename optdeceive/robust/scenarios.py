@@ -47,13 +47,10 @@ class _Master:
         """Each call has one more policy. The units are chosen afresh as their number doubles, or if one is far out."""
         game = self.game
         if game and len(totals) < 2 * game.size and largest(column := game.standard(totals[-1])) < FAR:
-            self.kept.add(np.append(column, 1))
+            game.kept.add(np.append(column, 1))
         else:
-            from optdeceive.program.highs import Growing
-
             game = self.game = Game(totals, self.worst)
-            self.kept: Growing = Growing(game.program, find_solver("highs").options)
-        return game.equilibrium(self.kept.solve(self.settings), "highs")
+        return game.equilibrium(game.kept.solve(self.settings), "highs")
 
     def owed(self, prices: Floats) -> float:
         return 0.0

@@ -55,10 +55,12 @@ def _null_space(matrix: Floats, tolerance: float) -> Floats:
 
 
 def _stationary(moves: Floats, noise: Floats) -> Floats:
-    """Σ moves^t noise (moves^t)ᵀ, by doubling. All its terms are covariances, so nothing cancels."""
+    """Σ moves^t noise (moves^t)ᵀ, by doubling. A triangular form keeps its eigenvalues through the squarings."""
+    moves, basis = linalg.schur(moves)
+    noise = basis.T @ noise @ basis
     while 1e-20 < largest(moves) < np.inf:
         noise, moves = noise + moves @ noise @ moves.T, moves @ moves
-    return (noise + noise.T) / 2
+    return ((noise := basis @ noise @ basis.T) + noise.T) / 2
 
 
 class Modes:

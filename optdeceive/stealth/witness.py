@@ -25,6 +25,8 @@ from optdeceive.dynamics.simulator import Simulator, fault, running
 NO_PROGRAM = "the witness has no program: it is simulated", "Solve it without a solver."
 FARTHEST = 1e100
 AMPLIFIED = 100
+UNSEEN = "The sensors do not see the offset, so its size is a choice, and the error grows with it."
+LOOSE = "The closed loop does not contract, so the witness shows nothing. The reference must stabilise the plant."
 SAMPLED = "max_error", "kl", "contraction", "amplification"
 
 
@@ -95,9 +97,13 @@ class Witness:
         )
         return Episodes(figures, *map(np.array, zip(*kept, strict=True)))
 
+    @property
+    def _unit(self) -> float:
+        return max(1.0, float(np.abs(self.model.start).max()))
+
     def _direction(self, seed: int, settings: Settings) -> Floats:
         """The offset that grows most for its KL, by finite differences, while those are still linear."""
-        size, tiny = len(self.model.start), 1e-8 * max(1, np.abs(self.model.start).max())
+        size, tiny = len(self.model.start), 1e-8 * self._unit
         found = self._simulate(tiny * np.eye(size), 1, [seed, 0], settings)
         errors, signs = (found.states[:, size + 1 :] - found.states[:, 1 : size + 1]) / tiny, found.signs / tiny
         sizes = np.abs(errors).max(axis=(1, 2))
@@ -108,7 +114,7 @@ class Witness:
 
     def _judged(self, offset: Floats, seed: list[int], settings: Settings) -> tuple[Episodes, Floats]:
         """The amplification is that of a tiny offset, since a large one soon meets the plant's limits."""
-        tiny = offset * 1e-8 * max(1, np.abs(self.model.start).max()) / (np.linalg.norm(offset) or 1)
+        tiny = offset * 1e-8 * self._unit / (np.linalg.norm(offset) or 1)
         found = self._simulate(np.array([offset, tiny]), self.episodes, seed, settings)
         return found, np.vstack([found.figures[:, 0], found.figures[0, 1] / (np.linalg.norm(tiny) or 1)])
 
@@ -126,7 +132,9 @@ class Witness:
             ) / self.budget  # room for new episodes
             fitting |= {at: (errors[at].mean(), offsets[at]) for at in np.flatnonzero(shares <= 1).tolist()}
             factors = np.sqrt(0.99 / np.maximum(shares, 1e-8))
-            if (np.abs(factors - 1) < 0.004).all() or np.abs(offsets).max() > 1e6:
+            if np.abs(offsets).max() > 1e6 * self._unit and shares.max() < 1:  # the budget sets it no size
+                fitting = {0: (0.0, offsets[0] * self._unit / np.linalg.norm(offsets[0]))}
+            if (np.abs(factors - 1) < 0.004).all() or np.abs(offsets).max() > 1e6 * self._unit:
                 break
             offsets = offsets * factors[:, None]
         offset = max(fitting.values(), key=lambda option: option[0])[1]
@@ -164,7 +172,9 @@ class Witness:
         (error, kl, contraction, amplification), size = draws.mean(axis=1).tolist(), float(np.linalg.norm(offset))
         if kl > self.budget:
             raise CheckFailed(f"the attack's KL is about {kl:.4g}, and the budget {self.budget:.4g}")
-        metrics = {"attackable": amplification >= AMPLIFIED and error >= (self.harm or 0), "max_error": error, "kl": kl}
+        attackable = amplification >= AMPLIFIED and contraction < 1 and error >= (self.harm or 0)
+        metrics = {"attackable": attackable, "max_error": error, "kl": kl}
+        notes = [UNSEEN] * (kl < 1e-6 * self.budget and size > 0) + [LOOSE] * (contraction >= 1)
         metrics |= {
             "kl_budget": self.budget,
             "offset_size": size,
@@ -173,6 +183,7 @@ class Witness:
         }
         return Verdict(
             Status.ESTIMATE,
+            message=" ".join(notes) or None,
             objective=error,
             metrics=metrics | {"log10_max_error": math.log10(error) if error > 0 else None},
             solution={"offset": LabelledArray(self._labels, offset), "episode": episode},

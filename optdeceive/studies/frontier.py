@@ -142,6 +142,15 @@ def _sweep(problem: Problem, points: int | None, vary: Mapping[str, Iterable[Any
     return TradeOff(key, values, key, "objective")
 
 
+def _telling(points: Sequence[Mapping[str, Any]], key: str) -> str:
+    """The objective; or if it is absent or never changes, the first metric that does."""
+    rows = [{"objective": point["objective"]} | point["metrics"] for point in points]
+    figures = {name: [row.get(name) for row in rows] for row in rows for name in row if name != key}
+    numbers = {name: {at for at in own if type(at) in (int, float)} for name, own in figures.items()}
+    varying = (name for name, own in numbers.items() if own and max(own) - min(own) > 1e-6 * max(map(abs, own)))
+    return next(varying, None) or next(filter(numbers.get, numbers), "objective")
+
+
 def frontier(
     problem: Problem | PathLike,
     points: int | None = None,
@@ -186,7 +195,5 @@ def frontier(
             current = at(value, current)
             result = solve(current, method, **settings)
             found.append(_point(value if reloading else getattr(current, sweep.key), result))
-    y = sweep.y
-    if y == "objective" and all(point["objective"] is None for point in found):
-        y = next((name for point in found for name, value in point["metrics"].items() if isinstance(value, float)), y)
+    y = _telling(found, sweep.key) if sweep.y == "objective" else sweep.y
     return Frontier(base.kind, sweep.key, sweep.x, y, found, base.origin.files)

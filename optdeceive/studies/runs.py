@@ -136,7 +136,8 @@ def _measure(run: Run) -> Row:
 
 def _outcome(result: Result, claim: str | None, late: bool) -> str:
     """A solver is wrong if it gave a verdict, and the check refutes it or finds it short of a bound."""
-    unproved = result.status is Status.FAILED or (result.status is Status.FEASIBLE and "gap" in result.checks)
+    rejected = result.status is Status.FAILED and not result.solution  # with one, the data are at fault
+    unproved = rejected or (result.status is Status.FEASIBLE and "gap" in result.checks)
     refuted = claim == "solved" and str(result.message).startswith(REFUTED)
     if (late or claim == "limit") and not refuted and result.status in (Status.FEASIBLE, Status.FAILED):
         return "limit"

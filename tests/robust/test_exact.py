@@ -138,7 +138,14 @@ def test_tables_of_payoffs(text, rows, columns, work):
     ("text", "message"),
     [
         ("0,1\n1,0\n", "counts from 0"),
-        ("id,a,b\n1,5,2\n4,4,3\n", "rising whole numbers"),
+        ("id,a,b\n1,5,2\n4,4,3\n", "rises or falls steadily"),
+        ("price,a,b\n1.5,5,2\n2.5,4,3\n3.5,0,9\n", "rises or falls steadily"),
+        ("name,ID,a,b\nx,1,5,9\ny,2,9,5\n", "column 'ID' seems to be no part"),
+        ("route,a,b,Average\nx,3,0,1.5\ny,0,2,1\n", "column 'Average' seems to be no part"),
+        ("route,a,b\nx,3,0\ny,0,2\nColumn max,3,2\n", "row 'Column max' seems to be no part"),
+        ("2021,2022,2023\n3,0,1\n0,2,1\n", "seems to be years"),
+        ("route,a,b\nx,3,1/2\ny,0,-1/3\n", "'1/2' is not a finite number"),
+        ("route,a,b\nx,3,#DIV/0!\ny,0,-inf\n", "row 2, column 'b'"),
         ("route,10,20\nx,1,3\ny,3,1\n", "Clear its first cell"),
         (",a,b\nx,1,2\nx,4,3\n", "'x' appears twice"),
         (",a,b\nx,1,2\ny,4,\n", "row 3, column 'b'"),
@@ -167,3 +174,27 @@ def test_ambiguous_tables(text, message, work):
 def test_bad_input(keys, message, work):
     with pytest.raises(od.InputError, match=message):
         od.Robust(**keys)
+
+
+def test_names_that_only_sound_like_summaries_and_a_sheet_with_a_margin(work):
+    table = pd.DataFrame({"worst case": [0, 2], "a": [3, 1], "b": [1, 4], "average": [2, 9]}, ["x", "y"])
+    table.to_excel("payoffs.xlsx", startcol=2, startrow=1)
+    assert od.Robust("payoffs.xlsx").fingerprint == od.Robust(table).fingerprint
+    assert od.solve(od.Robust(table)).objective == approx(1.5)
+
+
+def test_a_reward_that_is_not_there_is_no_adversary():
+    table = {"state": ["a"], "action": ["go"], "next_state": ["a"], "probability": [1], "wet": [1]}
+    with pytest.raises(od.InputError, match="no rewards of its own"):
+        od.Robust(mdp={"file": pd.DataFrame(table), "discount": 0.9}, scenarios=["wet", "reward"])
+
+
+@pytest.mark.parametrize("penalty", [1e6, 1e9])
+def test_huge_penalties_do_not_drown_the_other_payoffs(penalty):
+    assert od.solve(od.Robust([[6, 5, 5, 3], [2, 5, 6, 9], [5, 0, 8, 8], [-penalty, 6, 2, 3]])).objective == approx(
+        4.84375
+    )
+    rng = np.random.default_rng(0)
+    for at in range(40):
+        payoffs = np.where(rng.random((4, 4)) < 0.15, -penalty, rng.integers(10, size=(4, 4)))
+        assert od.solve(od.Robust(payoffs, worst=1 + at % 2)).status == "optimal"

@@ -128,3 +128,17 @@ def test_other_physics_are_another_instance():
 
     first, again, other = (od.Robust(gymnasium=gymnasium.make("Pendulum-v1", g=g)).fingerprint for g in (10, 10, 9))
     assert first == again != other
+
+
+def test_a_start_that_is_far_from_the_later_states_sets_the_scale():
+    worth = linalg.solve_discrete_are([[0.9]], [[1, 0.5]], [[1]], np.diag([1, -5]))[0, 0]
+    plant = od.Simulator(
+        [1.0],
+        30,
+        lambda t, x, u: 0.9 * x + u[..., :1] + 0.5 * u[..., 1:],
+        lambda t, x, u: x[..., 0] ** 2 + u[..., 0] ** 2 - 5 * u[..., 1] ** 2,
+        reference=lambda t, x: od.Gaussian([0, 0], 0.01),
+    )
+    result = od.solve(problem := od.Robust(simulator=plant, disturbances=1))
+    assert result.metrics["fresh_value"] == approx(-worth, rel=0.01)
+    assert od.frontier(problem.replace(training={"rounds": 2, "fresh_rounds": 1}), 2).x == "fresh_value"

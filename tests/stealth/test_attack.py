@@ -4,9 +4,10 @@ from decimal import Decimal, getcontext
 
 import highspy
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
-from scipy import linalg, stats
+from scipy import linalg, signal, stats
 
 import optdeceive as od
 from tests.plants import dense_errors, random_plant, steady_filter
@@ -214,3 +215,15 @@ def test_a_verdict_that_rounding_may_have_caused_says_so():
     stable = result(linalg.companion(np.poly([127 / 128] * 7)))
     assert not stable.metrics["attackable"] or "may be stable" in stable.message
     assert result(linalg.companion(np.poly([1] * 3))).message is None and result(JORDAN).message is None
+
+
+@pytest.mark.parametrize(("order", "cutoff", "error"), [(4, 0.01, 22919.8639114), (8, 0.1, 20929.2013234)])
+def test_filters_in_companion_form_beside_80_digits(order, cutoff, error):
+    moves, _, outputs, _ = signal.tf2ss(*signal.butter(order, cutoff))
+    result = od.solve(od.Stealth(moves, outputs, process_noise=0.01, sensor_noise=0.1, epsilon=0.3, horizon=50))
+    assert result.objective == approx(error, rel=1e-6)
+
+
+def test_a_series_of_variances_is_read_by_its_names():
+    plant = CAR | {"C": pd.DataFrame(np.eye(2), ["gps", "odo"]), "sensor_noise": pd.Series({"odo": 0.01, "gps": 4})}
+    assert solved(plant, [0]).objective == solved(CAR | {"sensor_noise": [4, 0.01]}, [0]).objective

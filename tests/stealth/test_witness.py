@@ -65,3 +65,15 @@ def test_bad_input(keys, message):
 def test_a_large_offset_does_not_decide_the_verdict(upright, work):
     keys = {"simulator.upright": upright, "sensor_noise": 100, "epsilon": 0.9, "harm": 1}
     assert od.solve(od.load("falling-pendulum.yaml", keys)).metrics["attackable"] == upright
+
+
+def test_a_loop_without_feedback_and_an_offset_that_no_sensor_sees():
+    def solved(growth, **keys):
+        model = od.Simulator(
+            [0.0, 0.0], 200, lambda t, x, u: growth * x + u, reference=lambda t, x: od.Gaussian([0, 0], 0.01)
+        )
+        return od.solve(od.Stealth(simulator=model, sensor_noise=0.01, epsilon=0.1, **keys))
+
+    loose, unseen = solved(1.05), solved(0.9, C=[[1, 0]])
+    assert loose.metrics["amplification"] > 100 and not loose.metrics["attackable"] and "contract" in loose.message
+    assert unseen.objective == approx(1) and "do not see" in unseen.message

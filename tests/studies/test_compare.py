@@ -175,7 +175,8 @@ def test_a_package_beside_the_model_counts_and_a_file_named_twice_does_not(work)
 
 @pytest.mark.parametrize(("message", "outcome"), [(f"{REFUTED}: no.", "wrong"), ("The time limit passed.", "limit")])
 def test_a_lie_that_comes_late_is_still_wrong(message, outcome):
-    assert runs._outcome(SimpleNamespace(status=od.Status.FAILED, message=message), "solved", late=True) == outcome
+    result = SimpleNamespace(status=od.Status.FAILED, message=message, solution={})
+    assert runs._outcome(result, "solved", late=True) == outcome
 
 
 def test_means_and_profiles():
@@ -237,3 +238,8 @@ def test_a_neighbour_that_is_imported_late_counts(work):
     assert od.compare(**keys).rows[0]["outcome"] == "solved"
     (work / "late_part.py").write_text("solve = None")
     assert od.compare(**keys).rows[0]["outcome"] == "crash"
+
+
+def test_a_solver_is_not_blamed_for_what_the_data_refuse(work):
+    study = od.compare("maintenance.yaml", "study", "highs", overrides={"min_effective": 1e6})
+    assert [(row["claim"], row["outcome"]) for row in study.rows] == [("solved", "failed")]

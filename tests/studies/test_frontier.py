@@ -105,3 +105,8 @@ def test_a_point_without_an_answer_is_a_row(cli):
 )
 def test_bad_input(flags, message, cli):
     assert message in cli(f"frontier uav-patrol.yaml {flags}", 2)
+
+
+def test_a_sweep_shows_what_changes_if_the_objective_does_not(work):
+    found = od.frontier("spoofed-car.yaml", vary={"authenticate.max_error": [0.1, 0.3]})
+    assert len({point["objective"] for point in found.points}) == 1 and found.y.startswith("authenticated")

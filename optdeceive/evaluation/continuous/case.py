@@ -37,6 +37,7 @@ class Numeric:
     _known: list[Assessment] = field(default_factory=list, init=False)
 
     method: ClassVar = "continuous"
+    stationary: ClassVar = True
     usual: ClassVar = "vlbm", *BY_WEIGHTS[1:]
     offered: ClassVar = *LEARNED, "fitted_q", *BY_WEIGHTS
 

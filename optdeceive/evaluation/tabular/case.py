@@ -18,6 +18,7 @@ from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.evaluation.decision import Assessment
 from optdeceive.evaluation.episodes import Episodes
 from optdeceive.evaluation.tabular.candidates import Policy
+from optdeceive.evaluation.tabular.drift import by_step, drifts
 from optdeceive.evaluation.tabular.estimators import Tabular
 from optdeceive.evaluation.tabular.logs import Logs
 from optdeceive.evaluation.weights import BY_WEIGHTS
@@ -30,11 +31,17 @@ class Labelled:
     logs: Logs
     policies: Sequence[Policy]
     chosen: tuple[str, ...]
+    stationary: bool  # or else the states hold the step
     _known: list[tuple[Assessment, Floats]] = field(default_factory=list, init=False)
 
     method: ClassVar = "tabular"
     usual: ClassVar = "fitted_q", "dice", *BY_WEIGHTS
     offered: ClassVar = usual
+
+    @classmethod
+    def of(cls, logs: Logs, policies: Sequence[Policy], chosen: tuple[str, ...], stationary: bool | None) -> "Labelled":
+        stationary = logs.episodes.hidden or not drifts(logs) if stationary is None else stationary
+        return cls(*((logs, policies) if stationary else by_step(logs, policies)), chosen, stationary)
 
     @property
     def episodes(self) -> Episodes:

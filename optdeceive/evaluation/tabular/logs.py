@@ -17,7 +17,7 @@ from optdeceive.evaluation.episodes import Episodes
 from optdeceive.io.table import Table
 
 
-def _distinct(keys: Ints, size: int) -> tuple[Ints, Ints]:
+def distinct(keys: Ints, size: int) -> tuple[Ints, Ints]:
     """As np.unique with the inverse, but without sorting where a table of all possible keys is small."""
     if size > 16 * len(keys):
         found, inverse = np.unique(keys, return_inverse=True)
@@ -43,15 +43,19 @@ class Logs:
     @classmethod
     def of(cls, table: Table, episodes: Episodes) -> "Logs":
         state, action = (_one_spelling(table, name)[episodes.rows] for name in ("state", "action"))
+        return cls.of_rows(episodes, state, action, "Give a shorter `horizon`, or group the states into fewer.")
+
+    @classmethod
+    def of_rows(cls, episodes: Episodes, state: Coded, action: Coded, remedy: str) -> "Logs":
+        """The remedy is for logs that are too large."""
         size, width = len(state.names), len(action.names)
-        keys, pairs = _distinct(state.codes.astype(np.int64) * width + action.codes, size * width)
+        keys, pairs = distinct(state.codes.astype(np.int64) * width + action.codes, size * width)
         following = pairs.astype(np.int64) * (size + 2)
         following[:-1] += state.codes[1:]
         lasts = episodes.lasts
         following[lasts] = pairs[lasts].astype(np.int64) * (size + 2) + size + (episodes.lengths == episodes.horizon)
-        edge_keys, edges = _distinct(following, len(keys) * (size + 2))
+        edge_keys, edges = distinct(following, len(keys) * (size + 2))
         steps = min(episodes.horizon, 40 / (1 - episodes.discount + 1e-12))
-        remedy = "Give a shorter `horizon`, or group the states into fewer."
         limits.require_within(steps * len(edge_keys), limits.BACKUPS, "steps × distinct transitions", remedy)
         parts = Coded(state.names, keys // width), Coded(action.names, keys % width)
         return cls(episodes, *parts, *np.divmod(edge_keys, size + 2), edges)
