@@ -71,6 +71,7 @@ def scores(result, truths):
     found |= {
         "regret": (truths.max() - true[own.value.idxmax()]) / span,
         "coverage": true.between(own.low, own.high).mean(),
+        "half-width": (own.high - own.low).mean() / 2 / span,
     }
     return found | {"answered": len(own) / len(truths), "seconds": result.seconds}
 
@@ -80,7 +81,9 @@ def summarise(title, truths, rows):
     print(pd.DataFrame(rows).groupby("name", sort=False).mean().round(3).to_string(), flush=True)
 
 
-def vlbm(seed, tasks=("Hopper-v5", "HalfCheetah-v5"), runs=3, variants=VARIANTS):
+def vlbm(seed, tasks=("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5", "Swings-v0"), runs=3, variants=VARIANTS):
+    import swings  # noqa: F401 - it registers its task
+
     for task in tasks:
         (policies, truths, behaviour), rows = control_task(task), []
         for run in range(runs):

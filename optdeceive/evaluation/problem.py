@@ -23,7 +23,7 @@ from optdeceive.evaluation import report
 from optdeceive.evaluation.continuous import policies as numeric_policies
 from optdeceive.evaluation.continuous.case import LEARNED, NO_PROGRAM, Numeric
 from optdeceive.evaluation.continuous.keys import Learning
-from optdeceive.evaluation.continuous.logs import Steps
+from optdeceive.evaluation.continuous.logs import Steps, components
 from optdeceive.evaluation.decision import Rules
 from optdeceive.evaluation.episodes import layout, read_episodes
 from optdeceive.evaluation.generated import logged_grid
@@ -103,11 +103,7 @@ class Evaluate(Problem):
         with under("logs"):
             table = read_table(self.logs, layout(() if columns else ("state", "action"), columns))
             episodes = read_episodes(table, self.horizon, self.discount, bool(self.feedback), bool(columns))
-            parts = [
-                np.column_stack([table.numbers(name) for name in own])[episodes.rows]
-                for own in (self.states, self.actions)
-                if own
-            ]
+            parts = [components(table, own)[episodes.rows] for own in (self.states, self.actions) if own]
             logs = Steps(episodes, *parts) if columns else Logs.of(table, episodes)
         sort, weighable = Numeric if columns else Labelled, episodes.probabilities is not None
         usual = [name for name in sort.usual if weighable or name not in BY_WEIGHTS]

@@ -17,7 +17,9 @@ class Fitting(Spec):
         None, description="Updates; the default is the network's."
     )
     batch: Annotated[Count, Field(ge=1, le=4_096)] | None = Field(None, description="Examples in each; the same.")
-    learning_rate: Annotated[Number, Field(gt=0, le=1e6)] = Field(0.003, description="Adam's, at its peak.")
+    learning_rate: Annotated[Number, Field(gt=0, le=1e6)] | None = Field(
+        None, description="Adam's, at its peak; the same."
+    )
     checkpoint: CheckpointPath | None = Field(None, description="An .npz file to save to, and to resume from.")
 
     @property

@@ -45,18 +45,19 @@ def checkpoint_path(fitting: Fitting, part: str) -> Path | None:
 def fit(
     model: Model,
     draw: Callable[[np.random.Generator, int], Any],
-    usual: tuple[int, int],
+    usual: tuple[int, int, float],
     fitting: Fitting,
     identity: bytes,
     settings: Settings,
     part: str = "",
 ) -> Model:
-    """Minimise `model.loss` on the batches that `draw` makes. `usual` has the default steps and batch size.
+    """Minimise `model.loss` on the batches that `draw` makes. `usual` has the default steps, batch and rate.
 
     Each step has a generator of its own, so a resumed run is the same as an unbroken one.
     """
-    steps, batch, seed = fitting.steps or usual[0], fitting.batch or usual[1], settings.seed or 0
-    run = hashlib.sha256(identity + orjson.dumps([part, steps, batch, fitting.learning_rate, seed])).hexdigest()
+    steps, batch, rate = fitting.steps or usual[0], fitting.batch or usual[1], fitting.learning_rate or usual[2]
+    seed = settings.seed or 0
+    run = hashlib.sha256(identity + orjson.dumps([part, steps, batch, rate, seed])).hexdigest()
     checkpoint, name = Checkpoint(checkpoint_path(fitting, part), run), f"training {part}".strip()
     fresh = {"model": model, "adam": jax.jit(ADAM.init)(model), "step": np.int64(0), "losses": np.zeros(2)}
     state = jax.tree.unflatten(jax.tree.structure(fresh), checkpoint.restored(_named(fresh)).values())
@@ -69,7 +70,7 @@ def fit(
         for step in range(began, steps):
             settings.tick(f"{name}: step {step:,} of {steps:,}, loss {state['losses'][1]:.4g}" * (step % 10 == 0))
             pace = min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
-            given = batch_at(step), np.float32(fitting.learning_rate * pace)
+            given = batch_at(step), np.float32(rate * pace)
             model, adam, found = _update(state["model"], state["adam"], *given)
             first, recent = state["losses"] if step else [float(found)] * 2
             losses = np.array([first, 0.9 * recent + 0.1 * float(found)])

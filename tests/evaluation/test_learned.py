@@ -21,6 +21,7 @@ def test_the_tanks_policies_are_ranked_and_the_flood_refused(estimator, training
     result = od.solve(problem := od.load("tank.yaml", {"estimators": estimator, "training": training}))
     firm, slack, flooding = result.solution["policies"]
     assert {own["policy"]: own["value"] for own in (firm, slack)} == approx(TRUTHS, rel=0.3)
+    assert estimator == "fitted_q" or all(own["low"] < TRUTHS[own["policy"]] < own["high"] for own in (firm, slack))
     assert result.metrics["best"] == "firm" and flooding["value"] is None and "far from any" in flooding["refusal"]
     assert od.verify(problem, result.to_dict()) and str(result) and result.plot()
 
@@ -45,9 +46,9 @@ def test_a_model_learns_where_episodes_end():
     episode, step = np.nonzero(np.cumsum(pushes > 0, axis=1) - (pushes > 0) == 0)
     logs = pd.DataFrame({"episode": episode, "step": step, "x": step, "u": pushes[episode, step], "reward": 1.0})
     keys = {"states": "x", "actions": "u", "estimators": "dynamics", "training": {"steps": 600}}
-    assert od.solve(od.Evaluate(logs, {"even": {"gains": [0, 0], "std": 0.7}}, **keys)).metrics["best_value"] == approx(
-        2, abs=0.25
-    )
+    policies = {"even": {"gains": [0, 0], "std": 0.7}, "wary": {"gains": [0, -2], "std": 0.1}}
+    even, wary = od.solve(od.Evaluate(logs, policies, **keys)).solution["policies"]
+    assert even["value"] == approx(2, abs=0.25) and wary["unfinished"] > 0.5 and wary["refusal"]
 
 
 def with_returns(logs, discount, last_only=False):
@@ -112,3 +113,10 @@ def test_idle_components_do_not_hide_an_action_that_the_logs_lack():
     }
     result = od.solve(od.Evaluate(logs, policies, states=["level", *idle], actions="pump", estimators="fqe"))
     assert [own["uncovered"] > 0.05 for own in result.solution["policies"]] == [False, True]
+
+
+def test_a_wild_value_is_named(work):
+    logs = pd.read_csv("tank-logs.csv")
+    logs.loc[40, "level"] = -9999
+    with pytest.raises(od.InputError, match="row 41, column 'level', episode '2': -9999 is far outside the usual"):
+        od.load("tank.yaml").replace(logs=logs)

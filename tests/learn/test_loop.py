@@ -1,3 +1,5 @@
+import hashlib
+
 import numpy as np
 import pytest
 
@@ -55,3 +57,28 @@ def test_training_that_diverges_fails(work):
 def test_a_missing_extra_gives_its_command(instance, extra, cli, monkeypatch):
     monkeypatch.setattr("optdeceive.learn.keys.find_spec", lambda _: None)
     assert f"pip install 'optdeceive[{extra}]'" in cli(f"solve {instance}", 2)
+
+
+@pytest.mark.parametrize(
+    ("instance", "keys", "digest"),
+    [
+        ("tank.yaml", {"steps": 20}, "b0c798e02f4d"),
+        ("tank.yaml", {"steps": 20, "estimators": "vlbm", "branches": 2, "hidden": 4}, "0675ba592e1c"),
+        ("rooms.yaml", {"training.steps": 20, "rooms.count": 5, "width": 4}, "5a974bc97160"),
+        ("pushed-pendulum.yaml", {"rounds": 1, "fresh_rounds": 0}, "e86cd812b9ef"),
+    ],
+)
+def test_checkpoints_of_format_1_still_fit(instance, keys, digest, work):
+    """A saved model opens only if its identity and its arrays' names and shapes are as they were."""
+    od.solve(od.load(instance, keys | {"training.checkpoint": "saved.npz"}))
+    (path,) = work.glob("saved*.npz")
+    saved = np.load(path)
+    layout = [str(saved["identity"]), *sorted((name, part.shape, part.dtype.name) for name, part in saved.items())]
+    assert hashlib.sha256(repr(layout).encode()).hexdigest()[:12] == digest
+
+
+def test_a_saved_model_serves_another_discount(work):
+    od.solve(tank(checkpoint="tank.npz"))
+    stages = []
+    od.solve(tank(checkpoint="tank.npz", discount=0.9), progress=stages.append)
+    assert stages and not any("training" in stage for stage in stages)

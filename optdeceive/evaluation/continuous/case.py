@@ -24,6 +24,7 @@ from optdeceive.learn.keys import require_extra
 
 LEARNED = "dynamics", "vlbm"
 ROLLOUTS = 256
+LEAST_DOUBT = 0.2  # of the distance from the logs' return to a model's estimate
 GAP = "its steps lie far from any that were logged"
 NO_PROGRAM = "numeric logs have no program", "Solve them without a solver."
 
@@ -98,7 +99,8 @@ class Numeric:
             from optdeceive.evaluation.continuous.rollouts import Learned
             from optdeceive.learn import loop
 
-            identity = self.episodes.identity(self.steps.states, self.steps.actions)
+            unweighted = replace(self.episodes, discount=1.0, probabilities=None)  # a model serves for any of those
+            identity = unweighted.identity(self.steps.states, self.steps.actions)
             proof[name] = Learned(self.steps, name, self.learning, identity, settings).evaluate(self.policies, ROLLOUTS)
             backend = loop.backend()
         self._assessed(settings)
@@ -108,11 +110,11 @@ class Numeric:
         """The first learned model also says where a policy goes, and so whether the logs cover it."""
         found, count = list(self._assessed(UNLIMITED)), len(self.episodes)
         for name in filter(LEARNED.__contains__, reversed(self.chosen)):
-            numbers = Reader(certificate).floats(name, len(found) * (ROLLOUTS + 1) + 1)
-            for at, row in enumerate(numbers[:-1].reshape(len(found), -1)):
-                estimate = Estimate.mean(row[:-1], count, 0.0, *[2 * abs(numbers[-1])] * 2)
+            numbers = Reader(certificate).floats(name, len(found) * (ROLLOUTS + 2) + 2)
+            bias, share = abs(numbers[-2]), max(numbers[-1], LEAST_DOUBT)
+            for at, (*returns, uncovered, unfinished) in enumerate(numbers[:-2].reshape(len(found), -1).tolist()):
+                doubt = bias + share * abs(np.mean(returns) - self.episodes.logged.value)
+                estimate = Estimate.mean(np.array(returns), count, 0.0, doubt, doubt)
                 estimate = replace(estimate, influences=estimate.influences * max(ROLLOUTS / count, 1) ** 0.5)
-                found[at] = replace(
-                    found[at], estimates={**found[at].estimates, name: estimate}, uncovered=float(row[-1])
-                )
+                found[at] = Assessment({**found[at].estimates, name: estimate}, uncovered, GAP, unfinished)
         return {policy.name: own for policy, own in zip(self.policies, found, strict=True)}

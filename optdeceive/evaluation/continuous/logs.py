@@ -1,5 +1,6 @@
 """Logs of numeric states and actions, in standard units, and how far from them a step lies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,10 +10,22 @@ import numpy as np
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Mask
 from optdeceive.evaluation.episodes import Episodes
+from optdeceive.io.table import Table
 
 WAVES = 200  # random features
 LANDMARKS, PROBES = 8_000, 2_000
 REMOTE = 1.5  # times the distance within which 99.5% of the logs' own steps have a neighbour
+WILD = 100  # times the range of 98% of a column's values
+
+
+def components(table: Table, names: Sequence[str]) -> Floats:
+    """A wild value, such as a sensor's −9999, would set the units, and squeeze all the others into a point."""
+    found = np.column_stack([table.numbers(name) for name in names])
+    low, high = np.quantile(found, [0.01, 0.99], axis=0, method="nearest")
+    for row, at in np.argwhere((high > low) & (np.abs(found - low) > WILD * (high - low)))[:1].tolist():
+        cause = f"{found[row, at]:g} is far outside the usual {low[at]:.4g} to {high[at]:.4g}"
+        raise table.error(row, names[at], cause, "Correct it, leave its episode out, or take the column's logarithm.")
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +77,11 @@ class Steps:
         """The logged actions' linear fit on the states."""
         states, actions = np.hsplit(self.own, [self.states.shape[1]])
         return np.linalg.lstsq(states, actions)[0]
+
+    def reacting(self, rows: Any, states: Floats) -> Floats:
+        """The actions of these rows, as that habit would change them in other states."""
+        state_units, action_units = np.split(self.scales[1], [states.shape[1]])
+        return self.actions[rows] + (states - self.states[rows]) / state_units @ self._habit * action_units
 
     def _views(self, standard: Floats) -> Floats:
         """The components, and how far each action is from that habit."""

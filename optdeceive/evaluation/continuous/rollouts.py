@@ -46,7 +46,7 @@ class Learned:
         self.world = fit(world, draw, world.usual, keys, identity + repr(used).encode(), settings, name)
 
     def _roll(self, starts: Any, act: Callable[[Floats, Floats], Floats], stream: int) -> tuple[Floats, Floats, Floats]:
-        """Each step's discounted rewards, the steps in standard units, and the discounted chances of reaching them."""
+        """Each step's discounted rewards, the steps in standard units, and the discounted chances of lasting."""
         steps, episodes, (means, spreads), size = self.steps, self.steps.episodes, self.steps.scales, self.size
         random, own = np.random.default_rng([self.seed, stream]), steps.own[:, :size]
         low, high = own.min(axis=0) - 1, own.max(axis=0) + 1
@@ -73,27 +73,31 @@ class Learned:
                 raise NoAnswer("failed", f"The rollouts in {self.name} diverged. Give a smaller `learning_rate`.")
             if weight.max() < 1e-6:
                 break
-        return tuple(map(np.array, zip(*found, strict=True)))  # type: ignore[return-value]
+        earned, visited, reached = zip(*found, strict=True)
+        return np.array(earned), np.array(visited), np.array([*reached, weight])
 
     def evaluate(self, policies: Sequence[Policy], count: int) -> Floats:
-        """For each policy, the returns of so many rollouts and their share of remote steps. Then the model's error."""
+        """For each policy, the returns of so many rollouts, their share of remote steps, and that of unfinished ones.
+
+        The model's two errors come last.
+        """
         episodes, found = self.steps.episodes, []
         starts = np.resize(np.random.default_rng(self.seed).permutation(len(episodes)), count)
         for policy in policies:
             rewards, visited, weights = self._roll(starts, policy.act, 0)
-            remote = self.steps.remote_share(visited.reshape(weights.size, -1), weights.ravel())
-            found.append(np.append(rewards.sum(axis=0), remote))
-        return np.append(found, self._error(np.resize(self.held, count)))
+            remote = self.steps.remote_share(visited.reshape(weights[:-1].size, -1), weights[:-1].ravel())
+            found.append(np.append(rewards.sum(axis=0), [remote, weights[-1].mean()]))
+        return np.append(found, self._errors(self.held[: 2 * count], count))
 
-    def _error(self, held: Any) -> float:
-        """In the held-out episodes' returns, when their actions are replayed. Two replays tell noise from error."""
-        episodes = self.steps.episodes
+    def _errors(self, held: Any, count: int) -> tuple[float, float]:
+        """In the mean return of held-out episodes, at 95%; and in each one's, as a share of their spread.
 
-        def error(stream: int) -> Floats:
-            rows = (np.minimum(episodes.bounds[held] + t, episodes.lasts[held]) for t in range(episodes.horizon))
-            rewards = self._roll(held, lambda *_: self.steps.actions[next(rows)], stream)[0]
-            return rewards.sum(axis=0) - episodes.returns[held]
-
-        first, second = error(1), error(2)
-        excess = np.mean(first * second) - np.mean(np.square(first - second)) / 2
-        return float(max(abs(np.mean(first)) + np.std(first) / len(self.held) ** 0.5, max(excess, 0) ** 0.5))
+        Their actions are replayed several times, which tells noise from error, with the logs' habitual feedback.
+        """
+        steps, episodes, replayed = self.steps, self.steps.episodes, np.tile(held, replays := count // len(held) + 2)
+        rows = (np.minimum(episodes.bounds[replayed] + t, episodes.lasts[replayed]) for t in range(episodes.horizon))
+        returns = self._roll(replayed, lambda states, _: steps.reacting(next(rows), states), 1)[0].sum(axis=0)
+        errors = returns.reshape(replays, -1) - episodes.returns[held]
+        means, noise = errors.mean(axis=0), errors.var(axis=0, ddof=1).mean()
+        excess = max(means.var() - noise * (1 + 1 / replays), 0) ** 0.5
+        return abs(means.mean()) + 2 * means.std() / len(held) ** 0.5, excess / (episodes.returns.std() or np.inf)

@@ -16,6 +16,8 @@ from optdeceive.evaluation.episodes import Episodes
 from optdeceive.learn.layers import Dense, Lstm, Mlp, gaussian, surprise
 
 RARE = -3.0  # the logit of an end, before training
+REWARD = 5.0  # its weight in the loss, beside that of one component of the state
+PRIOR = 2.0  # that of the divergence from the prior, which alone drives the rollouts
 
 
 class Windows(NamedTuple):
@@ -51,13 +53,19 @@ class Windows(NamedTuple):
 
     def misfit(self, mean: Any, spread: Any, ending: Any) -> Any:
         """Of predictions for each step's next state and reward, and for its being the last."""
-        costs = surprise(jnp.concatenate([self.states[1:], self.rewards[..., None]], axis=-1), mean, spread)
+        # Plain likelihood gives up on the steps that are hard to predict. So each is weighted by its spread (β-NLL).
+        weights = jax.lax.stop_gradient(spread / spread.mean(axis=tuple(range(spread.ndim - 1))))
+        costs = weights * surprise(jnp.concatenate([self.states[1:], self.rewards[..., None]], axis=-1), mean, spread)
         ends = optax.sigmoid_binary_cross_entropy(ending, jnp.broadcast_to(1 - self.known, ending.shape))
-        return costs[..., :-1].sum(axis=-1) * self.known + costs[..., -1] * self.live + ends * self.told
+        return costs[..., :-1].sum(axis=-1) * self.known + REWARD * costs[..., -1] * self.live + ends * self.told
 
 
 def _outputs(found: Any) -> tuple[Any, Any, Any]:
     return *gaussian(found[..., :-1]), found[..., -1] + RARE
+
+
+def _beside(own: Any, shared: Any) -> Any:
+    return jnp.concatenate([own, jnp.broadcast_to(shared, (*own.shape[:-1], shared.shape[-1]))], axis=-1)
 
 
 class Dynamics(eqx.Module):
@@ -66,7 +74,7 @@ class Dynamics(eqx.Module):
     network: Mlp
     changes: Any = eqx.field(static=True)  # the usual size of each component's
 
-    usual = 3_000, 256
+    usual = 3_000, 256, 0.01
     window = 1
 
     def __init__(self, random: np.random.Generator, arrays: tuple[Any, Any, Any], known: Any, keys: Learning) -> None:
@@ -140,7 +148,7 @@ class Vlbm(eqx.Module):
     votes: Any
     alignment: float = eqx.field(static=True)
 
-    usual = 1_500, 32
+    usual = 3_000, 16, 0.01
     window = 16
 
     def __init__(self, random: np.random.Generator, arrays: tuple[Any, Any, Any], known: Any, keys: Learning) -> None:
@@ -151,7 +159,7 @@ class Vlbm(eqx.Module):
         )
         self.mapping = Dense(random, keys.hidden, keys.hidden, copies)
         self.prior = Dense(random, keys.hidden + keys.latent + actions, 2 * keys.latent, copies, 0.3)
-        self.heads = Mlp(random, keys.latent, keys.hidden, 2 * states + 3, copies=copies)
+        self.heads = Mlp(random, 2 * keys.latent + actions, keys.hidden, 2 * states + 3, copies=copies)
         self.votes, self.alignment = np.ones(keys.branches, np.float32), keys.alignment
 
     @property
@@ -164,11 +172,14 @@ class Vlbm(eqx.Module):
         means = (jnp.tensordot(weights, part, 1) for part in (mean, *others))
         return next(means), jnp.sqrt(jnp.tensordot(weights**2, spread**2, 1)), *means
 
+    def _emitted(self, latent: Any, given: Any) -> tuple[Any, Any, Any]:
+        """The heads also see the earlier latent and the action, since a reward belongs to a whole step."""
+        return _outputs(self.heads(_beside(latent, given)))
+
     def _priors(self, hidden: Any, given: Any) -> tuple[Any, Any, Any]:
         """Each branch's mapped state, and its Gaussian for the next latent."""
         mapped = jnp.tanh(self.mapping(hidden))
-        seen = jnp.concatenate([mapped, jnp.broadcast_to(given, (len(mapped), *given.shape))], axis=-1)
-        mean, spread = gaussian(self.prior(seen))
+        mean, spread = gaussian(self.prior(_beside(mapped, given)))
         return mapped, given[:, : self.draws] + mean, spread
 
     def loss(self, batch: Windows) -> Any:
@@ -189,12 +200,13 @@ class Vlbm(eqx.Module):
             surprise(flat(mean), expected, width) + 0.5 * (flat(spread) / width) ** 2 - jnp.log(flat(spread)) - 0.5
         )
         elbo = (
-            misfit(self._mixed(*_outputs(self.heads(flat(latents[1:])))))
-            + divergence.sum(axis=-1).reshape(shape) * batch.live
+            misfit(self._mixed(*self._emitted(flat(latents[1:]), flat(given))))
+            + PRIOR * divergence.sum(axis=-1).reshape(shape) * batch.live
         )
-        branches = misfit(_outputs(self.heads(priors[0] + priors[1] * flat(batch.noise[:-1])[::-1]))).mean(axis=0)
+        # At each branch's mean: a draw would teach it to understate the plant's own noise.
+        branches = misfit(self._emitted(priors[0], flat(given))).mean(axis=0)
         pairs = 2 * jnp.var(mapped - flat(encoded), axis=-1, ddof=1)  # the mean of (d_i − d_j)² over i ≠ j
-        start, scale = self._mixed(*_outputs(self.heads(latents[0])))[:2]
+        start, scale = self._mixed(*self._emitted(latents[0], 0 * given[0]))[:2]
         opening = surprise(batch.states[0], start[:, :-1], scale[:, :-1]).sum() + 0.5 * jnp.square(latents[0]).sum()
         aligned = self.alignment * pairs.mean(axis=0).reshape(shape) * batch.live
         return ((elbo + branches + aligned).sum() + opening) / batch.live.sum()
@@ -206,5 +218,5 @@ class Vlbm(eqx.Module):
         given = jnp.concatenate([memory[0], actions], axis=-1)
         inner = self.lstm(memory[1], given)
         expected, width = self._mixed(*self._priors(inner[0], given)[1:])
-        mean, _, ending = self._mixed(*_outputs(self.heads(latent := expected + width * noise)))
+        mean, _, ending = self._mixed(*self._emitted(latent := expected + width * noise, given))
         return (latent, inner), mean[:, :-1], mean[:, -1], ending

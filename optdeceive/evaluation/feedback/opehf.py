@@ -15,7 +15,7 @@ from optdeceive.evaluation.episodes import Episodes
 from optdeceive.learn.layers import Dense, Lstm, Mlp, gaussian, surprise
 from optdeceive.learn.loop import fit
 
-USUAL = 400, 32  # steps of each network, and episodes in each
+USUAL = 400, 32, 0.003  # the steps of each network, the episodes in each, and the learning rate
 LANDMARKS, TOGETHER = 4_000, 256
 
 

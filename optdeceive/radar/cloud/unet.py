@@ -18,7 +18,7 @@ from optdeceive.radar.cloud.cfar import TUNED_FRAMES
 from optdeceive.radar.cloud.frames import Frames
 from optdeceive.radar.cloud.grid import Grid
 
-USUAL = 1_500, 8  # steps, and frames in each
+USUAL = 1_500, 8, 0.003  # the steps, the frames in each, and the learning rate
 DICE = 0.1
 THRESHOLDS = 0.03, 0.06, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5
 PRIOR = -4.0  # the logit of a cell before training: few hold a point
