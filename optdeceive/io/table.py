@@ -91,7 +91,7 @@ def header_over(first: Sequence[object], above: Sequence[Sequence[object]]) -> t
         cells.pop()
     if (own := cells[not cells[0] :]) == list(map(str, range(len(own)))) and not any(map(_filled, above)):
         return cells, True
-    nearest = next(filter(_filled, reversed(above)), [])
+    nearest = next((row for row in reversed(above) if any(map(column_key, row))), [])
     headings = [label(cell).lstrip("# ") for cell in nearest] if _filled(nearest) > 1 else []
     headings = headings if len(headings) >= len(cells) else ["-"] * len(cells)
     for at in range(not headings[0], len(cells)):  # only a first column may go unnamed, as a data frame's index does

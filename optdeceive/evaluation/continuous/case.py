@@ -61,6 +61,11 @@ class Numeric:
             yield orjson.dumps(policy.name)
             yield np.array(policy.law(self.steps.states[:: len(self.steps.states) // 50 + 1]), dtype="<f4")
 
+    def _doubted(self, estimate: Estimate, bias: float, share: float) -> Estimate:
+        """A model errs most on the policies that earn least like the logs."""
+        doubt = abs(bias) + max(share, LEAST_DOUBT) * abs(estimate.value - self.episodes.logged.value)
+        return replace(estimate, below=doubt, above=doubt)
+
     def _assessed(self, settings: Settings) -> list[Assessment]:
         """By the estimators that are formulas of the data. Coverage is that of its actions in logged states."""
         steps, episodes, fitter, rows = (
@@ -78,7 +83,8 @@ class Numeric:
                 NO_BASELINES,
             )
             if {"fitted_q", "doubly_robust"} & set(self.chosen):
-                estimates["fitted_q"], baselines = fitter.estimate(policy, settings)
+                fitted, baselines = fitter.estimate(policy, settings)
+                estimates["fitted_q"] = self._doubted(fitted, 0.0, 0.0)
             found = Assessment(estimates, steps.remote_share(acted, episodes.discounts), GAP)
             if episodes.probabilities is not None:
                 lookup = (
@@ -111,10 +117,8 @@ class Numeric:
         found, count = list(self._assessed(UNLIMITED)), len(self.episodes)
         for name in filter(LEARNED.__contains__, reversed(self.chosen)):
             numbers = Reader(certificate).floats(name, len(found) * (ROLLOUTS + 2) + 2)
-            bias, share = abs(numbers[-2]), max(numbers[-1], LEAST_DOUBT)
             for at, (*returns, uncovered, unfinished) in enumerate(numbers[:-2].reshape(len(found), -1).tolist()):
-                doubt = bias + share * abs(np.mean(returns) - self.episodes.logged.value)
-                estimate = Estimate.mean(np.array(returns), count, 0.0, doubt, doubt)
+                estimate = self._doubted(Estimate.mean(np.array(returns), count, 0.0), *numbers[-2:])
                 estimate = replace(estimate, influences=estimate.influences * max(ROLLOUTS / count, 1) ** 0.5)
                 found[at] = Assessment({**found[at].estimates, name: estimate}, uncovered, GAP, unfinished)
         return {policy.name: own for policy, own in zip(self.policies, found, strict=True)}
