@@ -25,10 +25,14 @@ class Rules:
     min_effective: float
     limited: bool  # the horizon is a limit, and not just the length of the longest episode
 
+    def cuts_short(self, found: Assessment) -> bool:
+        """Whether the policy is covered, but outlasts logs that show no time limit. It may well be the best."""
+        return not self.limited and found.uncovered <= self.max_uncovered < (found.unfinished or 0)
+
     def refusal(self, found: Assessment, estimate: Estimate) -> str | None:
         if found.uncovered > self.max_uncovered:
             return f"{found.uncovered:.1%} of what it does is not in the logs: {found.gap}"
-        if not self.limited and (found.unfinished or 0) > self.max_uncovered:
+        if self.cuts_short(found):
             return f"{found.unfinished:.1%} of its episodes outlast the longest logged one; give a `horizon`"
         if not estimate.effective_samples >= self.min_effective:
             return f"the logs are worth only {estimate.effective_samples:.2g} of its episodes"
@@ -39,10 +43,7 @@ class Rules:
         whole, estimates = found.estimates.get("weighted"), dict(found.estimates)
         for name in estimates.keys() - {"weighted", "ordinary"}:
             own = estimates[name]
-            if whole and not self.refusal(found, whole):
-                doubt = abs(own.value - whole.value)
-            else:
-                doubt = abs(own.value - logged.value) / 2
+            doubt = abs(own.value - (whole if whole and not self.refusal(found, whole) else logged).value)
             estimates[name] = replace(own, below=own.below + doubt, above=own.above + doubt)
         return replace(found, estimates=estimates)
 
@@ -71,10 +72,10 @@ class Rules:
         policies.sort(key=lambda policy: policy["rank"] or len(rows) + 1)
         best = deciding[ranking[0]] if ranking else None
         disagreement, beats_logged = _disagreement(rows), None
-        if best and not disagreement:
+        if best and (clear := not (disagreement or any(map(self.cuts_short, assessments.values())))):
             beats_logged = True if best.beats(logged, len(ranking)) else False if logged.beats(best, 1) else None
         metrics = {
-            "deploy": ranking[0] if len(contenders) == 1 and not disagreement and beats_logged is not False else None,
+            "deploy": ranking[0] if len(contenders) == 1 and clear and beats_logged is not False else None,
             "best": ranking[0] if best else None,
             "best_value": best and best.value,
             "contenders": len(contenders),

@@ -10,7 +10,7 @@ import numpy as np
 
 from optdeceive.core import compiled, limits
 from optdeceive.core.arrays import Floats, Ints, offsets
-from optdeceive.core.errors import InputError, listed, quoted
+from optdeceive.core.errors import InputError, listed
 from optdeceive.core.labels import Coded, fold
 from optdeceive.evaluation import kernels
 from optdeceive.evaluation.estimates import Estimate
@@ -22,10 +22,6 @@ ALIASES |= dict.fromkeys(("t", "time", "timestep", "step_no", "step_number"), "s
 ALIASES |= dict.fromkeys((*CHANCES, "propensity", "propensity_score", "pscore"), "probability")
 LARGEST = 1e100
 LIMITED = 0.05  # if this share of the episodes are the longest, then a limit stopped them
-UNORDERED = {
-    "episode": "Name it so. If each row is an episode of its own, as for a bandit, give `horizon: 1`.",
-    "step": "Name it so, or add it. If the rows are in order, you may delete the other columns instead.",
-}
 
 
 def layout(labels: tuple[str, ...], numbers: tuple[str, ...]) -> Layout:
@@ -109,13 +105,15 @@ def read_episodes(table: Table, horizon: int | None, discount: float, feedback: 
     """Steps past the horizon are dropped. Without episodes each row is one; without steps the rows are in order."""
     limits.require_within(len(table), limits.LOGGED_STEPS, "logged steps", "Use a sample of the episodes.")
     table.require_no_total()
-    for name, remedy in UNORDERED.items():
-        if name not in table and table.further and not (horizon == 1 and "episode" not in table):
-            cause = f"there is no column {quoted(name)}, and it may be among {listed(table.further, 6)}"
-            raise InputError(cause, remedy, file=table.source)
+    if "episode" not in table and horizon != 1:
+        cause = "there is no column 'episode'" + f", and it may be among {listed(table.further, 6)}" * bool(
+            table.further
+        )
+        remedy = "Name it so. If each row is an episode of its own, as for a bandit, give `horizon: 1`."
+        raise InputError(cause, remedy, file=table.source)
     codes: Ints = np.arange(len(table))
     known: Sequence[str] = []
-    if "episode" in table or "step" in table:
+    if "episode" in table:
         table.owner = "episode", (names := table.labels("episode"))
         codes, known = names.codes, names.names
     if len(lengths := np.bincount(codes)) < 2:
@@ -171,7 +169,13 @@ def _returns(table: Table, codes: Ints) -> Floats:
 
 def _order(table: Table, codes: Ints, bounds: Ints) -> Ints | slice:
     """Whole episodes need no sorting, as each row's place follows from its step."""
+    if "episode" not in table:
+        return slice(None)
     if "step" not in table:
+        if table.further and len(bounds) <= len(table):
+            cause = f"there is no column 'step', and it may be among {listed(table.further, 6)}"
+            remedy = "Name it so, or add it. If the rows are in order, you may delete the other columns instead."
+            raise InputError(cause, remedy, file=table.source)
         return np.argsort(codes, kind="stable")
     steps = table.numbers("step")
     first = int(steps.min() == 1 or np.count_nonzero(steps == 1) > 2 * np.count_nonzero(steps == 0) + 1)

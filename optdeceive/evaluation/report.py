@@ -21,6 +21,8 @@ def advice(result: Result) -> str:
         return "The logs cannot tell, since the estimators disagree. List only those whose needs are met."
     if metrics["beats_logged"] is False:
         return f"Keep the policy that made the logs: it beats the best candidate, {quoted(metrics['best'])}."
+    if metrics["deploy"] is None and metrics["contenders"] == 1:
+        return "The logs cannot tell without a `horizon`, since a policy outlasts them."
     if metrics["deploy"] is None:
         names = [policy["policy"] for policy in policies if policy["may_be_best"]]
         return f"The logs cannot tell which is best of {listed(names, 4)}."

@@ -19,8 +19,8 @@ from optdeceive.io.table import Layout
 from optdeceive.io.tables import read_table
 
 LARGEST = 1e100
-NUMBERINGS = "id", "no", "nr", "number", "index"
-SUMMARY = re.compile(r"\b(totals?|sum|average|avg|mean|max(imum)?|min(imum)?|best|worst)\b", re.IGNORECASE)
+NUMBERINGS = "no", "nr", "number", "index"
+SUMMARIES = {"total", "totals", "sum", "average", "avg", "mean", "max", "maximum", "min", "minimum", "best", "worst"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,25 +111,17 @@ def _names(given: Iterable[Any], file: object = None) -> list[str]:
 def _plain(matrix: Matrix, file: object = None) -> Matrix:
     """A row or a column is refused if both its name and its numbers say that it counts or sums up the others."""
     for noun, names, lines in (("row", matrix.rows, matrix.values), ("column", matrix.columns, matrix.values.T)):
-        summing = np.array([bool(SUMMARY.search(name)) for name in names], dtype=bool)
+        words = [[fold(word) for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)] for name in names]
+        summing = np.array([bool(SUMMARIES.intersection(own)) for own in words], dtype=bool)
         others = lines[~summing] if summing.any() else lines[:0]
         figures = [way(others, axis=0) for way in (np.sum, np.mean, np.max, np.min) if len(others) > 1]
         for at, name in enumerate(names):
-            counts = (
-                column_key(name) in NUMBERINGS and len(set(lines[at])) == lines.shape[1] and not (lines[at] % 1).any()
-            )
+            numbering = words[at][-1:] == ["id"] or (column_key(name) in NUMBERINGS and ["yes"] not in words)
+            counts = numbering and len(set(lines[at])) == lines.shape[1] and not (lines[at] % 1).any()
             if counts or (summing[at] and any(np.allclose(lines[at], own, 0.02, 0.005) for own in figures)):
                 cause = f"the {noun} {quoted(name)} seems to be no part of the matrix"
                 raise InputError(cause, "Delete it, or give it another name.", file=file)
     return matrix
-
-
-def _orderly(cells: Floats) -> bool:
-    """As numbers that name things are: whole and rising, evenly spaced, or many and sorted."""
-    steps = np.diff(cells)
-    counting = cells[0] >= 0 and steps[0] > 0 and not (cells % 1).any()
-    even = len(steps) > 1 and np.allclose(steps, steps[0])
-    return bool((np.sign(steps) * np.sign(steps[0]) > 0).all() and (counting or even or len(steps) > 3))
 
 
 def _from_table(path: Any) -> Matrix:
@@ -157,10 +149,7 @@ def _from_table(path: Any) -> Matrix:
                 "the first row is all numbers", "Clear its first cell if it is the header, or else add one."
             )
         return Matrix(numbers_in(values[1:]), _names(rows[1:], table.source), _names(values[0].tolist(), table.source))
-    if named and not any(rows) and min(values.shape) > 1 and _orderly(values[:, 0]):
-        remedy = "Clear its heading if it names the rows, or else add a column of names."
-        raise ambiguous(f"the column {quoted(columns[0])} rises or falls steadily", remedy)
-    if not named and values.shape[1] > 1 and _orderly(years := values[0]) and np.isin(years, range(1900, 2200)).all():
+    if not named and (np.diff(values[0]) > 0).all() and np.isin(values[0], range(1900, 2200)).sum() == len(columns) > 1:
         raise ambiguous("the first row seems to be years", "Put a header of names above the numbers.")
     return Matrix(numbers_in(values), _names(rows, table.source) if any(rows) else (), columns if named else ())
 

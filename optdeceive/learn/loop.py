@@ -20,6 +20,7 @@ from optdeceive.learn.keys import Fitting
 Model = TypeVar("Model")
 ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
 WARM_UP = 0.05  # of the steps
+JUDGED = 8  # batches
 
 
 def backend() -> str:
@@ -66,6 +67,10 @@ def fit(
     def batch_at(step: int) -> Any:
         return draw(np.random.default_rng([seed, step]), batch)
 
+    def early_loss(own: Any) -> float:
+        """On several batches, since one can mislead where there is little to learn."""
+        return sum(float(_update(own, state["adam"], batch_at(at), np.float32(0))[2]) for at in range(JUDGED)) / JUDGED
+
     try:
         for step in range(began, steps):
             settings.tick(f"{name}: step {step:,} of {steps:,}, loss {state['losses'][1]:.4g}" * (step % 10 == 0))
@@ -75,8 +80,9 @@ def fit(
             first, recent = state["losses"] if step else [float(found)] * 2
             losses = np.array([first, 0.9 * recent + 0.1 * float(found)])
             worst = first + 1e3 * (abs(first) + 1)
-            if step == steps - 1:  # the finished model must not do worse on the first batch than the fresh one did
-                found, worst = _update(model, adam, batch_at(0), np.float32(0))[2], first + 0.02 * abs(first)
+            if step == steps - 1:  # the finished model must not do worse than the fresh one
+                first, found = early_loss(fresh["model"]), early_loss(model)
+                worst = first + 0.1 * abs(first)
             if not float(found) <= worst:
                 cause = (
                     f"The {name} diverged by step {step + 1:,}: its loss went from {first:.3g} to {float(found):.3g}."

@@ -10,12 +10,13 @@ import orjson
 
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, largest
-from optdeceive.core.errors import CheckFailed, InputError
+from optdeceive.core.errors import CheckFailed, InputError, quoted
 from optdeceive.core.labels import Coded, Columns, LabelledArray, Labels
 from optdeceive.core.problem import Candidate, Schedule, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.sampling import drawn_from, uniform_draws
 from optdeceive.core.settings import Settings
+from optdeceive.io.matrices import Matrix
 from optdeceive.program.program import Program, Solution
 from optdeceive.program.solvers import find_solver, solved_values
 from optdeceive.robust.worst import Worst
@@ -24,6 +25,17 @@ if TYPE_CHECKING:
     from optdeceive.program.highs import Kept
 
 SIMPLEX_SIDE = 200  # with more rows and more columns, the interior-point method is faster
+
+
+def require_no_names(payoffs: Matrix) -> None:
+    """Under a header, numbers that name our actions would pass for an adversary. They are usually in order."""
+    if payoffs.columns and not payoffs.rows and min(payoffs.values.shape) > 1:
+        steps = np.diff(cells := payoffs.values[:, 0])
+        counting = cells[0] >= 0 and steps[0] > 0 and not (cells % 1).any()
+        if (np.sign(steps) * np.sign(steps[0]) > 0).all() and (counting or len(steps) > 1):
+            cause = f"the column {quoted(payoffs.columns[0])} rises or falls steadily, and may hold names or numbers"
+            remedy = "Clear its heading if it names the rows, or else add a column of names."
+            raise InputError(cause, remedy, key=("payoffs",))
 
 
 def payoff_program(payoffs: Floats, rows: Labels, worst: Worst) -> Program:

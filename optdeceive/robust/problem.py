@@ -25,7 +25,7 @@ from optdeceive.program.program import Program
 from optdeceive.robust import report
 from optdeceive.robust.arenas import Gym, Simulated
 from optdeceive.robust.herd import Herd
-from optdeceive.robust.payoffs import Payoffs
+from optdeceive.robust.payoffs import Payoffs, require_no_names
 from optdeceive.robust.scenarios import Scenarios
 from optdeceive.robust.training import Training
 from optdeceive.robust.worst import Worst
@@ -86,6 +86,7 @@ class Robust(Problem):
             if (values := self.payoffs.values).ndim != 2:
                 raise InputError("this is not a matrix", "Give a row of numbers for each action.", key=("payoffs",))
             limits.require_within(values.size, limits.PAYOFFS, "payoffs", "Leave out dominated actions.")
+            require_no_names(self.payoffs)
             rows = Labels.product(action=self.payoffs.rows or range(len(values)))
             return Payoffs(values, rows, self._worst(self.payoffs.columns or range(values.shape[1]), 1))
         if self.mdp:

@@ -1,6 +1,7 @@
 import hashlib
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import optdeceive as od
@@ -82,3 +83,10 @@ def test_a_saved_model_serves_another_discount(work):
     stages = []
     od.solve(tank(checkpoint="tank.npz", discount=0.9), progress=stages.append)
     assert stages and not any("training" in stage for stage in stages)
+
+
+def test_a_model_with_nothing_to_learn_has_not_diverged(work):
+    logs, training = pd.read_csv("maintenance-logs.csv").drop(columns="reward"), {"steps": 30, "hidden": 8, "latent": 2}
+    logs["return"] = np.random.default_rng(0).normal(size=300)[logs.episode.factorize()[0]]
+    problem = od.Evaluate(logs, "maintenance-policies.csv", feedback="opehf", training=training | {"batch": 4})
+    assert all(od.solve(problem, seed=seed).status == "estimate" for seed in range(8))

@@ -82,10 +82,11 @@ class Numeric:
                 {},
                 NO_BASELINES,
             )
+            unfinished = None
             if {"fitted_q", "doubly_robust"} & set(self.chosen):
-                fitted, baselines = fitter.estimate(policy, settings)
+                fitted, baselines, unfinished = fitter.estimate(policy, settings)
                 estimates["fitted_q"] = self._doubted(fitted, 0.0, 0.0)
-            found = Assessment(estimates, steps.remote_share(acted, episodes.discounts), GAP)
+            found = Assessment(estimates, steps.remote_share(acted, episodes.discounts), GAP, unfinished)
             if episodes.probabilities is not None:
                 lookup = (
                     rows.astype(np.int32),

@@ -24,8 +24,8 @@ class FittedQ:
     def _features(self) -> Floats:
         return self.steps.features(self.steps.own)
 
-    def estimate(self, policy: Policy, settings: Settings) -> tuple[Estimate, tuple[Floats, Floats]]:
-        """Also each row's worth and value, as fitted on either half. The halves' difference gives the interval."""
+    def estimate(self, policy: Policy, settings: Settings) -> tuple[Estimate, tuple[Floats, Floats], float]:
+        """Also each row's worth and value, as fitted on either half, and the chance of outlasting the horizon."""
         steps, episodes, own, random = self.steps, self.episodes, self._features, np.random.default_rng(0)
         noise = random.standard_normal(steps.actions.shape)
         ahead: Any = (
@@ -47,7 +47,7 @@ class FittedQ:
                     moving.T @ following[(halves == half) & known],
                 )
             )
-        fits = [self._iterate(given, settings) for given in (*parts, map(np.add, *parts))]
+        fits, lasting = zip(*(self._iterate(given, settings) for given in (*parts, map(np.add, *parts))), strict=True)
         starts = np.array([ahead[episodes.bounds[:-1]] @ weights[-1] for weights in fits])
         (lowest, highest), estimate = episodes.extremes, Estimate.mean(starts[2], len(episodes), 0.0)
         estimate = replace(estimate, influences=np.append(estimate.influences, (starts[0] - starts[1]).mean() / 2))
@@ -57,17 +57,20 @@ class FittedQ:
         worths, values = (
             np.array([np.einsum("rf,rf->r", part, fit[remaining]) for fit in fits[:2]]) for part in (own, ahead)
         )
-        return estimate, (worths[:, None], values[:, None])
+        unfinished = np.clip(np.mean(ahead[episodes.bounds[:-1]] @ lasting[2]), 0, 1)
+        return estimate, (worths[:, None], values[:, None]), float(unfinished)
 
-    def _iterate(self, moments: Iterable[Floats], settings: Settings) -> Floats:
-        """The features' weights, with 1, 2, ... steps to go."""
+    def _iterate(self, moments: Iterable[Floats], settings: Settings) -> tuple[Floats, Floats]:
+        """The features' weights for the worth with 1, 2, ... steps to go, and for the chance of outlasting them all."""
         gram, earned, moving, onwards = moments
         ridge, episodes = np.diag(np.append(1e-9, np.full(len(gram) - 1, RIDGE * gram[0, 0]))), self.episodes
         found, moves = (
             [np.linalg.solve(gram + ridge, earned)],
             np.linalg.solve(moving + ridge, episodes.discount * onwards),
         )
+        lasting: Any = moves[:, 0]  # the first feature is the constant
         for _ in range(int(min(episodes.horizon, 30 / (1 - episodes.discount + 1e-12))) - 1):
             settings.tick()
             found.append((found[0] + moves @ found[-1]).clip(-1e120, 1e120))
-        return np.array(found)
+            lasting = (moves @ lasting).clip(-1e120, 1e120)
+        return np.array(found), lasting

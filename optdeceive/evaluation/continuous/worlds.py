@@ -16,6 +16,7 @@ from optdeceive.evaluation.episodes import Episodes
 from optdeceive.learn.layers import Dense, Lstm, Mlp, gaussian, surprise
 
 RARE = -3.0  # the logit of an end, before training
+HUGE = 8.0  # standard deviations of the rewards
 REWARD = 5.0  # its weight in the loss, beside that of one component of the state
 PRIOR = 2.0  # that of the divergence from the prior, which alone drives the rollouts
 
@@ -51,13 +52,19 @@ class Windows(NamedTuple):
         )
         return cls(*(np.asarray(part, np.float32) for part in parts))
 
-    def misfit(self, mean: Any, spread: Any, ending: Any) -> Any:
+    def misfit(self, mean: Any, spread: Any, ending: Any, jolt: float) -> Any:
         """Of predictions for each step's next state and reward, and for its being the last."""
+        spread = spread.at[..., -1].add(jolt)
         # Plain likelihood gives up on the steps that are hard to predict. So each is weighted by its spread (β-NLL).
         weights = jax.lax.stop_gradient(spread / spread.mean(axis=tuple(range(spread.ndim - 1))))
         costs = weights * surprise(jnp.concatenate([self.states[1:], self.rewards[..., None]], axis=-1), mean, spread)
         ends = optax.sigmoid_binary_cross_entropy(ending, jnp.broadcast_to(1 - self.known, ending.shape))
         return costs[..., :-1].sum(axis=-1) * self.known + REWARD * costs[..., -1] * self.live + ends * self.told
+
+
+def _jolt(rewards: Any) -> float:
+    """The spread that rare, huge rewards add to every step. A likelihood without it would learn to ignore them."""
+    return float(np.sqrt(np.mean(np.square(rewards) * (np.abs(rewards) > HUGE))))
 
 
 def _outputs(found: Any) -> tuple[Any, Any, Any]:
@@ -73,13 +80,14 @@ class Dynamics(eqx.Module):
 
     network: Mlp
     changes: Any = eqx.field(static=True)  # the usual size of each component's
+    jolt: float = eqx.field(static=True)
 
     usual = 3_000, 256, 0.01
     window = 1
 
     def __init__(self, random: np.random.Generator, arrays: tuple[Any, Any, Any], known: Any, keys: Learning) -> None:
         (states, actions), width = (part.shape[1] for part in arrays[:2]), 2 * keys.hidden
-        self.network = Mlp(random, states + actions, width, width, width, 2 * states + 3)
+        self.network, self.jolt = Mlp(random, states + actions, width, width, width, 2 * states + 3), _jolt(arrays[2])
         sizes = np.sqrt(np.square(np.diff(arrays[0], axis=0)[known[:-1]]).sum(axis=0) / max(known.sum(), 1))
         self.changes = tuple(np.append(np.exp2(np.log2(np.maximum(sizes, 1e-3)).round()), 1).tolist())
 
@@ -93,7 +101,8 @@ class Dynamics(eqx.Module):
         return jnp.pad(states, ((0, 0), (0, 1))) + changes * mean, changes * spread, ending
 
     def loss(self, batch: Windows) -> Any:
-        return batch.misfit(*(part[None] for part in self._predict(batch.states[0], batch.actions[0]))).mean()
+        mean, spread, ending = (part[None] for part in self._predict(batch.states[0], batch.actions[0]))
+        return batch.misfit(mean, spread, ending, self.jolt).mean()
 
     def begin(self, states: Any, noise: Any) -> Any:
         return ()
@@ -147,6 +156,7 @@ class Vlbm(eqx.Module):
     heads: Mlp
     votes: Any
     alignment: float = eqx.field(static=True)
+    jolt: float = eqx.field(static=True)
 
     usual = 3_000, 16, 0.01
     window = 16
@@ -160,7 +170,7 @@ class Vlbm(eqx.Module):
         self.mapping = Dense(random, keys.hidden, keys.hidden, copies)
         self.prior = Dense(random, keys.hidden + keys.latent + actions, 2 * keys.latent, copies, 0.3)
         self.heads = Mlp(random, 2 * keys.latent + actions, keys.hidden, 2 * states + 3, copies=copies)
-        self.votes, self.alignment = np.ones(keys.branches, np.float32), keys.alignment
+        self.votes, self.alignment, self.jolt = np.ones(keys.branches, np.float32), keys.alignment, _jolt(arrays[2])
 
     @property
     def draws(self) -> int:
@@ -192,7 +202,7 @@ class Vlbm(eqx.Module):
 
         def misfit(outputs: Any) -> Any:
             mean, spread = (part.reshape(*part.shape[:-2], *shape, -1) for part in outputs[:2])
-            return batch.misfit(mean, spread, outputs[2].reshape(mean.shape[:-1]))
+            return batch.misfit(mean, spread, outputs[2].reshape(mean.shape[:-1]), self.jolt)
 
         mapped, *priors = self._priors(flat(self.lstm.along(given).swapaxes(0, 1)), flat(given))
         expected, width = self._mixed(*priors)

@@ -55,9 +55,17 @@ def _array(arrays: Mapping[str, Any], name: str, shape: tuple[int | str, ...], p
     return found
 
 
-def read_maps(source: Any, grid: Grid, chirps: int) -> Any:
+def read_maps(source: Any, like: Any) -> Any:
+    """Frames of the shape and in the units of those known ones."""
     arrays, place = _arrays(source, "predict")
-    return _array(arrays, "frames", ("frames", chirps, grid.ranges, grid.azimuths), place)
+    found = _array(arrays, "frames", ("frames", *like.shape[1:]), place)
+    (mean, spread), (usual, unit) = (
+        (own.mean(), own.std()) for own in (found[:8, 0].astype(float), like[:8, 0].astype(float))
+    )
+    if abs(mean - usual) > 3 * unit or not unit / 6 <= spread <= 4 * unit:
+        cause = f"these frames are {mean:.3g} ± {spread:.3g}, and those for training {usual:.3g} ± {unit:.3g}"
+        raise InputError(cause, "Give both in the same units.", **place)
+    return found
 
 
 def read_frames(source: Any, grid: Grid, held_out: float) -> dict[str, Frames]:

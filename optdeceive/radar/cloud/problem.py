@@ -66,8 +66,8 @@ class RadarCloud(Problem):
             else:
                 self._parts = read_frames(self.frames, self.grid, self.held_out)
             if self.predict is not None:
-                chirps = rooms.chirps if rooms else self._parts["training"].maps.shape[1]
-                self._wanted = read_maps(self.predict, self.grid, chirps)
+                like = rooms.frames(self.grid, 0)[0] if rooms else self._parts["training"].maps
+                self._wanted = read_maps(self.predict, like)
         self._origin = replace(self.origin, files=tuple(files))
         vars(self).update(frames=anchored(self.frames), predict=anchored(self.predict))
 
@@ -124,7 +124,7 @@ class RadarCloud(Problem):
 
             parts = self.part("training", settings), self.part("tuning", settings)
             predict = trained_unet(self.grid, *parts, self.width, self.training, self._identity, settings)
-        return lambda maps: predict(read_maps(maps, self.grid, self.part("tuning").maps.shape[1]))
+        return lambda maps: predict(read_maps(maps, self.part("tuning").maps))
 
     def run(self, method: str, settings: Settings) -> Candidate:
         if settings.solver:

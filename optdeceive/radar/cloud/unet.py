@@ -71,7 +71,7 @@ _chances = jax.jit(lambda network, maps: jax.nn.sigmoid(network(maps)))
 def trained_unet(
     grid: Grid, training: Frames, tuning: Frames, width: int, fitting: Fitting, identity: bytes, settings: Settings
 ) -> Callable[[Any], Mask]:
-    """Its threshold is the best on the tuning frames. A frame always gives its likeliest cell."""
+    """Its threshold is the best on the tuning frames. Unless some room was empty, a frame gives its likeliest cell."""
     sample = training.maps[:: len(training.maps) // 100 + 1].astype(np.float32)
     middle, unit = sample.mean(), sample.std() or 1
 
@@ -89,8 +89,9 @@ def trained_unet(
         return np.array([_chances(network, scaled(frame[None]))[0] for frame in maps])
 
     def cells(found: Any, threshold: float) -> Mask:
-        return found >= np.minimum(found.max(axis=(1, 2), keepdims=True), threshold)
+        return found >= (np.minimum(found.max(axis=(1, 2), keepdims=True), threshold) if occupied else threshold)
 
+    occupied = training.truths.any(axis=(1, 2)).all()
     found, truths = chances(tuning.maps[:TUNED_FRAMES]), tuning.truths[:TUNED_FRAMES]
     threshold = min(THRESHOLDS, key=lambda at: grid.distances(cells(found, at), truths)[0].mean())
     return lambda maps: cells(chances(maps), threshold)
