@@ -201,7 +201,7 @@ def test_bad_policies(policies, message, work):
 
 def bandit(actions, rewards, chances, policies, **keys):
     logs = pd.DataFrame({"state": "s", "action": actions, "reward": rewards, "propensity": chances})
-    return od.solve(od.Evaluate(logs, policies, **keys))
+    return od.solve(od.Evaluate(logs, policies, horizon=1, **keys))
 
 
 def test_rare_rewards_of_a_rare_action_are_seldom_ruled_out():

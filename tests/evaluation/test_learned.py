@@ -40,12 +40,13 @@ def test_weights_and_doubly_robust_on_densities():
     assert table.value[0] == approx(truth, rel=0.02)
 
 
-def test_a_model_learns_where_episodes_end():
+@pytest.mark.parametrize("estimator", ["dynamics", "fitted_q"])
+def test_a_model_learns_where_episodes_end(estimator):
     """Each step earns 1, and a positive action ends the episode."""
     pushes = np.random.default_rng(0).normal(-1, 1, (400, 20))
     episode, step = np.nonzero(np.cumsum(pushes > 0, axis=1) - (pushes > 0) == 0)
     logs = pd.DataFrame({"episode": episode, "step": step, "x": step, "u": pushes[episode, step], "reward": 1.0})
-    keys = {"states": "x", "actions": "u", "estimators": "dynamics", "training": {"steps": 600}}
+    keys = {"states": "x", "actions": "u", "estimators": estimator, "training": {"steps": 600}}
     policies = {"even": {"gains": [0, 0], "std": 0.7}, "wary": {"gains": [0, -2], "std": 0.1}}
     even, wary = od.solve(od.Evaluate(logs, policies, **keys)).solution["policies"]
     assert even["value"] == approx(2, abs=0.25) and wary["unfinished"] > 0.5 and wary["refusal"]
@@ -120,3 +121,12 @@ def test_a_wild_value_is_named(work):
     logs.loc[40, "level"] = -9999
     with pytest.raises(od.InputError, match="row 41, column 'level', episode '2': -9999 is far outside the usual"):
         od.load("tank.yaml").replace(logs=logs)
+
+
+def test_rare_huge_losses_are_not_ignored():
+    rng, (episode, step) = np.random.default_rng(0), np.indices((1_000, 10)).reshape(2, -1)
+    logs = pd.DataFrame(rng.normal(size=(len(step), 2)), columns=["x", "u"]).assign(episode=episode, step=step)
+    logs["reward"] = 1 - 100.0 * (rng.random(len(step)) < 0.008)
+    keys = {"states": "x", "actions": "u", "estimators": "dynamics", "training": {"steps": 600}}
+    result = od.solve(od.Evaluate(logs, {"same": {"gains": [0, 0], "std": 1}}, **keys))
+    assert result.metrics["best_value"] == approx(2, abs=3)  # 10 without the losses

@@ -61,3 +61,14 @@ def test_bad_frames(changes, message):
         od.RadarCloud(
             frames={"frames": np.zeros((20, 2, 24, 16)), "occupancy": np.ones((20, 24, 16))} | changes, grid=GRID
         )
+
+
+def test_empty_rooms_give_no_point_and_frames_in_other_units_are_refused():
+    rng, grid = np.random.default_rng(0), {"ranges": 8, "azimuths": 8}
+    occupancy = (rng.random((90, 8, 8)) < 0.1) & (np.arange(90) % 3 > 0)[:, None, None]
+    frames = 3 * occupancy[:, None] + rng.normal(0, 0.3, (90, 2, 8, 8))
+    keys = {"grid": grid, "width": 4, "training": {"steps": 200, "learning_rate": 0.02}}
+    problem = od.RadarCloud(frames={"frames": frames, "occupancy": occupancy}, **keys)
+    assert od.solve(problem).metrics["chamfer"] < 0.02
+    with pytest.raises(od.InputError, match="Give both in the same units"):
+        problem.replace(predict=8.7 * frames - 80)
