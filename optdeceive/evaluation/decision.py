@@ -72,7 +72,8 @@ class Rules:
         policies.sort(key=lambda policy: policy["rank"] or len(rows) + 1)
         best = deciding[ranking[0]] if ranking else None
         disagreement, beats_logged = _disagreement(rows), None
-        if best and (clear := not (disagreement or any(map(self.cuts_short, assessments.values())))):
+        clear = not (disagreement or any(map(self.cuts_short, assessments.values())))
+        if best and clear:
             beats_logged = True if best.beats(logged, len(ranking)) else False if logged.beats(best, 1) else None
         metrics = {
             "deploy": ranking[0] if len(contenders) == 1 and clear and beats_logged is not False else None,

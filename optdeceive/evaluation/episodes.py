@@ -106,11 +106,8 @@ def read_episodes(table: Table, horizon: int | None, discount: float, feedback: 
     limits.require_within(len(table), limits.LOGGED_STEPS, "logged steps", "Use a sample of the episodes.")
     table.require_no_total()
     if "episode" not in table and horizon != 1:
-        cause = "there is no column 'episode'" + f", and it may be among {listed(table.further, 6)}" * bool(
-            table.further
-        )
         remedy = "Name it so. If each row is an episode of its own, as for a bandit, give `horizon: 1`."
-        raise InputError(cause, remedy, file=table.source)
+        raise _missing(table, "episode", remedy)
     codes: Ints = np.arange(len(table))
     known: Sequence[str] = []
     if "episode" in table:
@@ -143,6 +140,11 @@ def read_episodes(table: Table, horizon: int | None, discount: float, feedback: 
     return replace(found, rewards=found.shares(found.rewards[found.lasts])) if hidden else found
 
 
+def _missing(table: Table, column: str, remedy: str) -> InputError:
+    others = f", and it may be among {listed(table.further, 6)}" if table.further else ""
+    return InputError(f"there is no column '{column}'{others}", remedy, file=table.source)
+
+
 def _require(table: Table, column: str, fine: Any, cause: str, remedy: str) -> None:
     if not fine.all():
         raise table.error(int(np.argmin(fine)), column, cause, remedy)
@@ -172,10 +174,9 @@ def _order(table: Table, codes: Ints, bounds: Ints) -> Ints | slice:
     if "episode" not in table:
         return slice(None)
     if "step" not in table:
-        if table.further and len(bounds) <= len(table):
-            cause = f"there is no column 'step', and it may be among {listed(table.further, 6)}"
+        if table.further and np.diff(bounds).max() > 1:
             remedy = "Name it so, or add it. If the rows are in order, you may delete the other columns instead."
-            raise InputError(cause, remedy, file=table.source)
+            raise _missing(table, "step", remedy)
         return np.argsort(codes, kind="stable")
     steps = table.numbers("step")
     first = int(steps.min() == 1 or np.count_nonzero(steps == 1) > 2 * np.count_nonzero(steps == 0) + 1)

@@ -60,7 +60,8 @@ def _stationary(moves: Floats, noise: Floats) -> Floats:
     noise = basis.T @ noise @ basis
     while 1e-20 < largest(moves) < np.inf:
         noise, moves = noise + moves @ noise @ moves.T, moves @ moves
-    return ((noise := basis @ noise @ basis.T) + noise.T) / 2
+    noise = basis @ noise @ basis.T
+    return (noise + noise.T) / 2
 
 
 class Modes:

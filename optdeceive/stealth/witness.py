@@ -132,9 +132,10 @@ class Witness:
             ) / self.budget  # room for new episodes
             fitting |= {at: (errors[at].mean(), offsets[at]) for at in np.flatnonzero(shares <= 1).tolist()}
             factors = np.sqrt(0.99 / np.maximum(shares, 1e-8))
-            if np.abs(offsets).max() > 1e6 * self._unit and shares.max() < 1:  # the budget sets it no size
+            far = np.abs(offsets).max() > 1e6 * self._unit
+            if far and shares.max() < 1:  # the budget sets it no size
                 fitting = {0: (0.0, offsets[0] * self._unit / np.linalg.norm(offsets[0]))}
-            if (np.abs(factors - 1) < 0.004).all() or np.abs(offsets).max() > 1e6 * self._unit:
+            if far or (np.abs(factors - 1) < 0.004).all():
                 break
             offsets = offsets * factors[:, None]
         offset = max(fitting.values(), key=lambda option: option[0])[1]
