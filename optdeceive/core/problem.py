@@ -119,6 +119,8 @@ class Problem(Spec):
     """What the size of a generated instance counts, and its least and most."""
     suite: ClassVar[tuple[int, ...]] = ()
     """Its sizes in the standard suite, for a kind whose programs are worth comparing solvers on."""
+    revision: ClassVar[int] = 1
+    """Raised when the same instance and answer give other figures than they did in a release."""
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
 
