@@ -6,18 +6,36 @@ from itertools import combinations, pairwise, permutations
 from math import prod
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linprog
 
 import optdeceive as od
 from benchmarks.families import random_choices as random_choices
 
 EXACT = ["garp", "warp", "sarp", "harp", "ccei", "money_pump", "houtman_maks", "varian", "utility", "min_slack"]
+LONG_KEYS = {
+    "prices": "price",
+    "quantities": "quantity",
+    "subject": "subject",
+    "observation": "observation",
+    "good": "good",
+}
+
+
+def long_table(data):
+    """A row for each good, from each subject's prices and quantities."""
+    rows = [
+        (subject, t, f"g{good}", prices[t, good], quantities[t, good])
+        for subject, (prices, quantities) in enumerate(data)
+        for t, good in np.ndindex(prices.shape)
+    ]
+    return pd.DataFrame(rows, columns=["subject", "observation", "good", "price", "quantity"])
 
 
 def tied(seed, most=6):
     """Small whole numbers: full of ties, repeated bundles, zero quantities and zero prices."""
     random = np.random.default_rng(seed)
-    size, goods = random.integers(1, most + 1), random.integers(1, 5)
+    size, goods = random.integers(1, most + 1), random.integers(2, 5)
     while True:
         prices = random.integers(seed % 3 > 0, 4, (size, goods))
         pool = random.multinomial(random.integers(2, 6), np.ones(goods) / goods, size) + (seed % 2) * random.integers(

@@ -1,6 +1,7 @@
 """The chance that an observer who sees noisy responses, and tests the true utility, rejects it.
 
-Its statistic is the most, over t ≠ s, of α_t · (w_t − w_s) − slack[t, s] / λ_t.
+Its statistic is the most, over t ≠ s, of (α_t · (w_t − w_s) − slack[t, s] / λ_t) / σ_t. As in the detector, σ_t is the
+standard deviation of α_t · (w_t − w_s).
 """
 
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from optdeceive.core.arrays import Floats, Ints
 from optdeceive.masking.agent import CELLS, Agent, Point
 from optdeceive.masking.drawing import draw
 from optdeceive.masking.rows import Slacks
+from optdeceive.preference.detection import saving_deviations
 
 ROWS = Slacks(0.0, 0.0)  # slack[t, s] / λ_t
 
@@ -27,13 +29,13 @@ def moved(point: Point) -> Any:
 class Confusion:
     agent: Agent
     root: Floats  # noise = root @ standard normals
-    threshold: float
+    threshold: float  # in standard deviations
     weight: float
 
     @cached_property
     def spreads(self) -> Floats:
         """The deviation of α_t · (w_t − w_s)."""
-        return np.sqrt(2) * np.linalg.norm(self.agent.probes @ self.root, axis=1)
+        return saving_deviations(self.agent.probes, self.agent.naive.responses, self.root)
 
     def draw(self, samples: int, random: np.random.Generator) -> Floats:
         """Standard normals (samples, probes, goods)."""
@@ -43,7 +45,7 @@ class Confusion:
         """For some t at a time: what the noise must exceed, for each s."""
         every = np.arange(len(self.agent))
         for piece in self.agent.pieces(every):
-            hurdles = self.threshold + ROWS.block(sources, sinks, piece, every)
+            hurdles = self.threshold * self.spreads[piece, None] + ROWS.block(sources, sinks, piece, every)
             hurdles[np.arange(len(piece)), piece] = np.inf
             yield piece, hurdles
 

@@ -1,6 +1,6 @@
 """The kind `mask-noisy`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, NoReturn
@@ -33,6 +33,7 @@ class MaskNoisy(Probed):
 
     kind = "mask-noisy"
     sizes = "probes", 2, limits.PROBES
+    revision = 2
     shorthands: ClassVar = {**Probed.shorthands, "std": "noise.std", "covariance": "noise.covariance"}
 
     noise: Noise = Field(description="The law of the noise through which the responses are seen.")
@@ -72,6 +73,9 @@ class MaskNoisy(Probed):
     def _extremes(self, settings: Settings) -> Floats:
         return next(self.detector.extremes(settings))[1][0]
 
+    def _threshold(self, settings: Settings) -> float:
+        return float(self._extremes(settings)[-self.detector.rank])
+
     def confusion(self, threshold: float) -> Confusion:
         return Confusion(self.agent, self.detector.root, threshold, self.weight)
 
@@ -83,7 +87,7 @@ class MaskNoisy(Probed):
         if settings.solver:
             self.program()
         seed, patient = int(settings.seed or 0), replace(settings, deadline=np.inf)  # the time limit is the search's
-        threshold = float(self._extremes(patient)[-self.detector.rank])
+        threshold = self._threshold(patient)
         confusion, random = self.confusion(threshold), np.random.default_rng([seed, 5])
         if method == "spsa":
             point = self.spsa.run(confusion, random, settings)
@@ -92,9 +96,19 @@ class MaskNoisy(Probed):
 
             point = by_gradient(confusion, random, settings)
         message = report.CUT_SHORT if settings.seconds_left <= 0 else None
-        counts = {name: np.array([count]) for name, count in self._counts(point, threshold, patient).items()}
-        certificate = {"threshold": np.array([threshold]), **counts, **predict(point, seed)}
+        certificate = self._estimates(point, threshold, patient) | predict(point, seed)
         return Candidate({"responses": point.responses}, certificate, message, backend=compiled.backend(), seed=seed)
+
+    def _estimates(self, point: Point, threshold: float, settings: Settings) -> dict[str, Any]:
+        counts = {name: np.array([count]) for name, count in self._counts(point, threshold, settings).items()}
+        return {"critical_value": np.array([threshold]), **counts}
+
+    def _evidence(self, point: Point, certificate: Mapping[str, Any], seed: int | None) -> Reader:
+        """The responses and the seed settle the estimates, so they are drawn here if there is no critical value."""
+        if "critical_value" in certificate:
+            return Reader(certificate)
+        settings = replace(UNLIMITED, seed=seed)
+        return Reader({**certificate, **self._estimates(point, self._threshold(settings), settings)})
 
     def _counts(self, point: Point, threshold: float, settings: Settings) -> dict[str, int]:
         """On noise that the search has not seen."""
@@ -104,7 +118,7 @@ class MaskNoisy(Probed):
             counts[name] = confusion.count(seen, detector.samples, np.random.default_rng([settings.seed or 0, 6]))
         if detector.trials:
             counts["rejection_rate"] = int(
-                detector.rejections(np.array([threshold]), True, settings, Observer(point).choices)[0]
+                detector.rejections(np.array([threshold]), True, settings, point.responses)[0]
             )
         return counts
 
@@ -113,9 +127,10 @@ class MaskNoisy(Probed):
         return dict.fromkeys(("confusion", "naive_confusion"), self.detector.samples) | rate
 
     def check(self, candidate: Candidate) -> Verdict:
-        point, reader = self.sent(candidate.solution), Reader(candidate.certificate)
+        point = self.sent(candidate.solution)
+        reader = self._evidence(point, candidate.certificate, candidate.seed)
         figures, intervals, solution = self.figures(point, reader)
-        metrics: dict[str, Any] = {"rejection_rate": None, "threshold": float(reader.floats("threshold", 1)[0])}
+        metrics: dict[str, Any] = {"rejection_rate": None, "threshold": float(reader.floats("critical_value", 1)[0])}
         for name, draws in self._draws().items():
             hits = int(reader.indices(name, 1, draws + 1)[0])
             metrics[name], intervals[name] = hits / draws, list(map(float, chance_interval(hits, draws)))
@@ -124,7 +139,9 @@ class MaskNoisy(Probed):
         return Verdict(Status.ESTIMATE, None, objective, None, metrics, solution, intervals=intervals)
 
     def retest(self, result: Result) -> list[str]:
-        point, reader, threshold = self.sent(result.solution), Reader(result.certificate), result.metrics["threshold"]
+        point = self.sent(result.solution)
+        reader = self._evidence(point, result.certificate, result.seed)
+        threshold = float(reader.floats("critical_value", 1)[0])
         fresh, detector = replace(UNLIMITED, seed=fresh_seed()), self.detector
         retest_audit(point, reader)
         reached = int((self._extremes(fresh) >= threshold).sum())

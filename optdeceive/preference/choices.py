@@ -29,6 +29,7 @@ class Choices:
     headings: Sequence[Sequence[str]]  # of the quantities and of any prices, if they came from columns
     budgets: Budgets
     costs: Sequence[Cost] = ()  # of each observation, where budgets are not linear
+    names: Coded | None = None  # of each observation, where the long form gives them
 
     def __len__(self) -> int:
         return len(self.budgets.spend)
@@ -115,6 +116,7 @@ class Choices:
             first=offsets(sizes),
             budgets=Budgets(*(part[rows] for part in self.budgets[:4]), self.budgets.tabulated),  # type: ignore[call-arg]
             costs=[self.costs[row] for row in rows] if self.costs else (),
+            names=None if self.names is None else self.names[rows],
         )
 
     def content(self) -> Iterator[Any]:

@@ -1,7 +1,7 @@
 """The kind `detect`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 
 from optdeceive.core import compiled, limits
 from optdeceive.core.arrays import Floats
-from optdeceive.core.errors import InputError
+from optdeceive.core.errors import InputError, listed
 from optdeceive.core.labels import Columns
 from optdeceive.core.problem import Candidate, Verdict
 from optdeceive.core.result import Result
@@ -22,9 +22,10 @@ from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.spec import Count, Number, Spec
 from optdeceive.preference import detect_report
 from optdeceive.preference.choices import Choices
-from optdeceive.preference.detection import Detector
+from optdeceive.preference.detection import Detector, studentised
 from optdeceive.preference.generated import noisy_chooser
 from optdeceive.preference.observed import Observed
+from optdeceive.preference.testability import untestable_note
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,6 +52,16 @@ class Noise(Spec):
     covariance: Annotated[list[list[Entry]], BeforeValidator(_listed)] | None = Field(
         None, description="Between goods."
     )
+
+    @property
+    def exchangeable(self) -> bool:
+        """Whether it is the same in any order of the goods."""
+        if self.std is not None:
+            return len(set(self.std)) <= 1
+        rows = list(enumerate(self.covariance or []))
+        variances = {entry for i, row in rows for j, entry in enumerate(row) if i == j}
+        covariances = {entry for i, row in rows for j, entry in enumerate(row) if i != j}
+        return len(variances) <= 1 and len(covariances) <= 1
 
     def root(self, goods: int, name: str = "noise") -> Floats:
         """A matrix that turns standard normal numbers into this noise."""
@@ -83,7 +94,8 @@ def detector_for(
     samples = samples or max(9_999, round(50 / significance) - 1)
     affordable = min(int(TRIAL_PAIRS / (choices.sizes**2).sum()), 1000)
     trials = (affordable if affordable >= 10 else 0) if trials is None else trials
-    detector = Detector(choices, noise.root(len(choices.goods)), significance, samples, trials)
+    root = noise.root(len(choices.goods))
+    detector = Detector(studentised(choices, root), root, significance, samples, trials)
     if detector.rank < 1:
         remedy = f"Give at least {math.ceil(1 / significance)}."
         raise InputError("so few samples can never reject at this significance", remedy, key=("samples",))
@@ -95,6 +107,7 @@ class Detect(Observed):
 
     kind = "detect"
     sizes = "observations", 2, limits.OBSERVATIONS
+    revision = 2
     noisy = True
     shorthands: ClassVar = {"std": "noise.std", "covariance": "noise.covariance"}
 
@@ -107,6 +120,9 @@ class Detect(Observed):
 
     def __init__(self, data: Any = None, **fields: Any) -> None:
         super().__init__(data, **fields)
+        if self.good is not None and not self.goods and not self.noise.exchangeable:
+            cause = "the noise differs between the goods, and the long form gives them no order"
+            raise InputError(cause, f"List {listed(self.choices.goods)} under `goods`, in its order.", key=("noise",))
         _ = self.detector  # making it validates the noise and the samples
 
     @cached_property
@@ -139,11 +155,16 @@ class Detect(Observed):
             message = "The time limit passed before size and power were simulated."
         return Candidate({}, certificate, message, backend=compiled.backend(), seed=int(settings.seed or 0))
 
+    def _evidence(self, certificate: Mapping[str, Any], seed: int | None) -> Mapping[str, Any]:
+        """The data and the seed settle every figure, so a certificate that has no critical values is made afresh."""
+        return certificate if "critical_values" in certificate else self.detector.run(replace(UNLIMITED, seed=seed))
+
     def check(self, candidate: Candidate) -> Verdict:
-        return self.detector.check(candidate.certificate)
+        verdict = self.detector.check(self._evidence(candidate.certificate, candidate.seed))
+        return replace(verdict, message=untestable_note(self.choices))
 
     def retest(self, result: Result) -> list[str]:
-        self.detector.retest(result.certificate, replace(UNLIMITED, seed=fresh_seed()))
+        self.detector.retest(self._evidence(result.certificate, result.seed), replace(UNLIMITED, seed=fresh_seed()))
         return [
             "the statistic is exact, and the estimates agree with fresh draws",
             "the threshold's interval is not checked",

@@ -47,7 +47,7 @@ def draw(detector: Detector, result: Result, figure: "Figure") -> None:
         axes.axvline(thresholds[0], color="black", linestyle="--", label="threshold")
         axes.axvline(statistics[0], color="#c8372d", label="statistic")
         verdict = f"{'Rejected' if rejected[0] else 'Not rejected'}: p = {result.metrics['p_value']:.3g}"
-        axes.set(xlabel="the least saving on the worst cycle, in money", ylabel="density", title=verdict)
+        axes.set(xlabel="the least saving on the worst cycle, in standard deviations", ylabel="density", title=verdict)
     else:
         for chosen, colour, name in ((~rejected, "#1f6fb2", "not rejected"), (rejected, "#c8372d", "rejected")):
             axes.scatter(thresholds[chosen], statistics[chosen], s=14, color=colour, label=name)

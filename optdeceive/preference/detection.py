@@ -1,4 +1,8 @@
-"""The noisy detector: its statistic, the simulated law of the noise's part in it, and the check."""
+"""The noisy detector: its statistic, the simulated law of the noise's part in it, and the check.
+
+This is the test of Krishnamurthy and Hoiles, but studentised. Theirs compares savings in money, so the rows with the
+largest prices set the threshold for all. Here each saving is divided by its own standard deviation.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -25,13 +29,30 @@ from optdeceive.preference.worst_cycles import find_bottlenecks
 
 CELLS = 2**21  # random numbers at a time
 HELD = 2**24  # draws of L at a time
+TAIL = 0.025  # the chance of missing, at each end of an interval
 RATES = ("size", "power")
 HEADLINES = ("rejected", "statistic", "threshold", "p_value", *RATES)
+LEAST_DEVIATION = 1e-9  # as a share of the expenditure: keeps finite the savings that the noise does not touch
+CRITICAL_VALUES = ("critical_values", "critical_values_low", "critical_values_high")
+
+
+def saving_deviations(prices: Floats, bundles: Floats, root: Floats) -> Floats:
+    """For each t, the standard deviation of p_t · (w_t − w_s), which is the same for every other s."""
+    deviations = math.sqrt(2) * np.hypot.reduce(prices @ root, axis=1, initial=0.0)
+    return np.maximum(deviations, LEAST_DEVIATION * cost_of(prices, np.abs(bundles)))
+
+
+def studentised(choices: Choices, root: Floats) -> Choices:
+    """The same budgets, with each row's prices scaled so that its savings have a standard deviation of 1."""
+    budgets = choices.budgets
+    deviations = saving_deviations(budgets.prices, budgets.bundles, root)
+    scaled = budgets._replace(prices=budgets.prices / deviations[:, None], spend=budgets.spend / deviations)
+    return replace(choices, budgets=scaled)
 
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    choices: Choices
+    choices: Choices  # studentised
     root: Floats  # noise = root @ standard normals
     significance: float
     samples: int
@@ -95,10 +116,13 @@ class Detector:
         mix = np.divide(shares, prices, out=choices.reduce(np.add, bundles)[owners], where=priced)
         return self._with(prices, mix * (spend / cost_of(prices, mix))[:, None], spend)
 
-    def rejections(self, thresholds: Floats, rational: bool, settings: Settings, of: Choices | None = None) -> Ints:
-        """Of maximisers (or `of` other choices), or of uniformly random choosers, seen through the noise."""
+    def rejections(self, thresholds: Floats, rational: bool, settings: Settings, of: Floats | None = None) -> Ints:
+        """Of maximisers (or `of` other bundles), or of uniformly random choosers, seen through the noise."""
         choices, goods, name = self.choices, len(self.root), "size" if rational else "power"
-        groups, counts = replace(choices.by_budget, choices=of or self.maximisers), np.zeros(len(choices), dtype=int)
+        prices = choices.budgets.prices
+        choosers = self.maximisers if of is None else self._with(prices, of, cost_of(prices, of))
+        groups = replace(choices.by_budget, choices=choosers)
+        counts = np.zeros(len(choices), dtype=int)
         for subjects in self._batches(len(choices)):
             size = int(choices.sizes[subjects[0]])
             for span, random in self._blocks(self.trials, settings.seed or 0, 1 + rational, size):
@@ -118,22 +142,37 @@ class Detector:
         evidence.require(~(proved < worst), "the ranks allow a worse cycle than that of the statistic")
         return 0.0 - worst, cycles.listed
 
-    def run(self, settings: Settings) -> Certificate:
-        from scipy.special import bdtrik
+    def _critical_values(self, subjects: Ints, draws: Floats) -> tuple[Floats, Floats, Floats]:
+        """The quantile of L among sorted draws, and the order statistics that hold the true one at 95%.
 
+        Too few draws leave an end without such a statistic. One pair's normal law then bounds the quantile from below,
+        and Bonferroni's inequality over all pairs from above.
+        """
+        from scipy.special import bdtrik, ndtri
+
+        quantile = draws[:, -min(self.rank, self.samples)]
+        few, many = (bdtrik(chance, self.samples, self.significance) for chance in (TAIL, 1 - TAIL))
+        if (1 - self.significance) ** self.samples < TAIL:
+            high = draws[:, -max(math.floor(few), 1)]
+        else:
+            sizes = self.choices.sizes[subjects]
+            high = self.ties[subjects] - ndtri(self.significance / (sizes * (sizes - 1)))
+        if self.significance**self.samples < TAIL:
+            low = draws[:, -min(math.ceil(many) + 1, self.samples)]
+        else:
+            low = min(-ndtri(self.significance), 0.0)
+        return quantile, np.minimum(low, quantile), np.maximum(high, quantile)
+
+    def run(self, settings: Settings) -> Certificate:
         count = len(self.choices.subjects)
         ranks, cycles = find_bottlenecks(Search(self.gaps, settings), self.gaps.by_subject, np.inf, "the statistic")
         certificate: Certificate = {"ranks": ranks, "cycles": cycles}
         statistics = self.statistics(Evidence(self.gaps, certificate))[0]
-        few, many = (bdtrik(chance, self.samples, self.significance) for chance in (0.025, 0.975))
-        places = self.samples - np.clip([self.rank, math.ceil(many) + 1, math.floor(few)], 1, self.samples)
         thresholds, reached = np.zeros((3, count)), np.full(count, self.samples)
         for subjects, draws in self.extremes(settings):
-            thresholds[:, subjects], reached[subjects] = (
-                draws[:, places].T,
-                (draws >= statistics[subjects, None]).sum(axis=1),
-            )
-        certificate |= dict(zip(("thresholds", "thresholds_low", "thresholds_high"), thresholds, strict=True))
+            thresholds[:, subjects] = self._critical_values(subjects, draws)
+            reached[subjects] = (draws >= statistics[subjects, None]).sum(axis=1)
+        certificate |= dict(zip(CRITICAL_VALUES, thresholds, strict=True))
         certificate |= {"reached": reached, "trials": np.zeros(1, dtype=int)}
         with suppress(OutOfTime):  # the verdict stands without them
             rates = {f"{name}_rejections": self.rejections(thresholds[0], name == "size", settings) for name in RATES}
@@ -147,9 +186,7 @@ class Detector:
         evidence, count = Evidence(self.gaps, certificate), len(self.choices.subjects)
         statistics, cycles = self.statistics(evidence)
         reached, tested = evidence.indices("reached", count, self.samples + 1), self.choices.sizes > 1
-        threshold, low, high = (
-            np.where(tested, evidence.floats(f"thresholds{end}", count), np.nan) for end in ("", "_low", "_high")
-        )
+        threshold, low, high = (np.where(tested, evidence.floats(name, count), np.nan) for name in CRITICAL_VALUES)
         rejected = statistics > threshold
         evidence.require(
             (rejected == (reached < self.rank)) & ~(low > threshold) & ~(threshold > high),
@@ -188,7 +225,7 @@ class Detector:
     def retest(self, certificate: Mapping[str, Any], settings: Settings) -> None:
         """Each count must agree with a fresh one. For the threshold, that is how many draws reach it."""
         evidence, count = Evidence(self.gaps, certificate), len(self.choices.subjects)
-        thresholds, statistics = evidence.floats("thresholds", count), self.statistics(evidence)[0]
+        thresholds, statistics = evidence.floats("critical_values", count), self.statistics(evidence)[0]
         reached = evidence.numbers("reached", count)
         fresh, above, at_least = reached.copy(), np.full(count, self.rank), np.full(count, self.rank)
         for subjects, draws in self.extremes(settings):

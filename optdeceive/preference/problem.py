@@ -25,6 +25,7 @@ from optdeceive.preference.observed import Numbers, Observed
 from optdeceive.preference.power import find_power
 from optdeceive.preference.result import PreferenceResult
 from optdeceive.preference.search import Search
+from optdeceive.preference.testability import untestable_note
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,6 +58,7 @@ class Preference(Observed):
 
     kind = "preference"
     sizes = "observations", 2, limits.OBSERVATIONS
+    revision = 2
     suite = 30, 100, 300
     one_of = ("prices", "budgets")
 
@@ -96,7 +98,9 @@ class Preference(Observed):
 
     @property
     def table_names(self) -> tuple[str, ...]:
-        return ("subjects", "observations")[: 1 + bool({"houtman_maks", "varian", "utility"} & set(self.measures))]
+        if self.good is not None or {"houtman_maks", "varian", "utility"} & set(self.measures):
+            return ("subjects", "observations")
+        return ("subjects",)
 
     def content(self) -> Iterator[Any]:
         yield from self.choices.content()
@@ -120,7 +124,9 @@ class Preference(Observed):
     def check(self, candidate: Candidate) -> Verdict:
         """An LP's numbers are checked and reported wherever they came from."""
         offered = [measure for measure in PROGRAMS.values() if f"{measure}_levels" in candidate.certificate]
-        return measures.check(self.choices, candidate.certificate, _known_measures((*self.measures, *offered)))
+        verdict = measures.check(self.choices, candidate.certificate, _known_measures((*self.measures, *offered)))
+        notes = [verdict.message, untestable_note(self.choices)]
+        return replace(verdict, message=" ".join(filter(None, notes)) or None)
 
     def retest(self, result: Result) -> list[str]:
         notes = [f"the bound of {name} is solver-reported: it comes from branch and bound"

@@ -1,6 +1,7 @@
 """From a table, arrays or cost functions to validated choices."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Ints, offsets
 from optdeceive.core.errors import InputError, listed, quoted
-from optdeceive.core.labels import Coded, fold, label
+from optdeceive.core.labels import Coded, column_key, fold, label
 from optdeceive.core.spec import as_label
 from optdeceive.io.table import Layout, Table
 from optdeceive.io.tables import read_table
@@ -30,6 +31,7 @@ class Rows:
     subjects: Coded
     headings: Sequence[Sequence[str]]
     error: Callable[[int, str, int, str, str], InputError]
+    names: Coded | None = None  # of each observation, in the long form
 
 
 def _require_paired(prices: Sequence[Any] | None, quantities: Sequence[Any], **place: Any) -> None:
@@ -38,6 +40,25 @@ def _require_paired(prices: Sequence[Any] | None, quantities: Sequence[Any], **p
         cause = f"there are {len(prices)} columns of prices and {len(quantities)} of quantities"
         cause += f", so column {quoted(longer[min(len(prices), len(quantities))])} has no partner"
         raise InputError(cause, "List one of each for every good, in the same order.", key=(key,), **place)
+
+
+def _stems(headings: Sequence[object]) -> list[str]:
+    """What tells the headings apart, once the start and the end that they share are cut off."""
+    stems = [column_key(heading) for heading in headings]
+    for _ in ("start", "end"):
+        shared = len(os.path.commonprefix(stems))  # noqa: RUF071 - these are words, not paths
+        stems = [stem[shared:][::-1] for stem in stems]
+    return stems
+
+
+def _require_same_order(prices: Sequence[object], quantities: Sequence[object]) -> None:
+    """Columns are paired by position, so `price_tea, price_milk` beside `milk, tea` would cross the goods."""
+    priced, bought = _stems(prices), _stems(quantities)
+    if priced != bought and sorted(priced) == sorted(bought):
+        cause = (
+            f"the prices {listed(prices)} and the quantities {listed(quantities)} have the goods in different orders"
+        )
+        raise InputError(cause, "List them in the same order.", key=("quantities",))
 
 
 def _headings(given: Any, key: str) -> list[str]:
@@ -51,31 +72,49 @@ def _headings(given: Any, key: str) -> list[str]:
     )
 
 
-def _subjects(table: Table, column: str) -> Coded:
-    subjects, spellings = table.labels(column), dict[str, str]()
-    for code, name in enumerate(subjects.names):
+def distinct_labels(table: Table, column: str, noun: str) -> Coded:
+    """A column's labels, of which no two may be spellings of one."""
+    labels = table.labels(column)
+    spellings: dict[str, str] = {}
+    for code, name in enumerate(labels.names):
         if (usual := spellings.setdefault(fold(name).rstrip(".,;\0"), name)) != name:
-            cause = f"{listed([name, usual])} differ only in letter case or a last mark, and may be one subject or two"
-            raise table.error(int(np.argmax(subjects.codes == code)), column, cause, "Spell them alike, or rename one.")
-    table.owner = "subject", subjects
-    return subjects
+            cause = f"{listed([name, usual])} differ only in letter case or a last mark, and may be one {noun} or two"
+            raise table.error(int(np.argmax(labels.codes == code)), column, cause, "Spell them alike, or rename one.")
+    return labels
 
 
-def from_table(source: Any, prices: Any, quantities: Any, subject: Any) -> Rows:
+def number_columns(prices: Any, quantities: Any) -> dict[str, list[str]]:
+    """The headings under `prices`, unless there are none, and under `quantities`."""
     named = {
         key: _headings(given, key)
         for key, given in (("prices", prices), ("quantities", quantities))
         if given is not None
     }
     _require_paired(named.get("prices"), named["quantities"])
+    return named
+
+
+def open_table(source: Any, named: Mapping[str, Sequence[str]], subject: Any, *labels: str) -> tuple[Table, Coded]:
+    """The table with these columns of numbers and of labels, and each row's subject."""
     owner = () if subject is None else tuple(_headings([subject], "subject"))
-    numbers = (*named.get("prices", ()), *named["quantities"])
-    keys = [fold(name) for name in (*numbers, *owner)]
-    if repeats := [name for name in (*numbers, *owner) if keys.count(fold(name)) > 1]:
-        raise InputError(f"{listed(repeats[:2])} name one column", "Give each price and quantity its own heading.")
-    table = read_table(source, Layout(labels=owner, numbers=numbers))
+    layout = Layout(labels=(*owner, *labels), numbers=(*named.get("prices", ()), *named["quantities"]))
+    keys = [fold(name) for name in layout.required]
+    if repeats := [name for name in layout.required if keys.count(fold(name)) > 1]:
+        raise InputError(f"{listed(repeats[:2])} name one column", "Name each column once.")
+    table = read_table(source, layout)
     table.require_no_total()
-    subjects = _subjects(table, owner[0]) if owner else Coded([EVERYONE], np.zeros(len(table), dtype=np.int32))
+    if not owner:
+        return table, Coded([EVERYONE], np.zeros(len(table), dtype=np.int32))
+    subjects = distinct_labels(table, owner[0], "subject")
+    table.owner = "subject", subjects
+    return table, subjects
+
+
+def from_table(source: Any, prices: Any, quantities: Any, subject: Any) -> Rows:
+    """The wide form: a row for each observation, with a price and a quantity of every good."""
+    named = number_columns(prices, quantities)
+    table, subjects = open_table(source, named, subject)
+    _require_same_order(named.get("prices", ()), named["quantities"])
     read = {key: np.column_stack([table.numbers(name) for name in names]) for key, names in named.items()}
 
     def error(row: int, key: str, good: int, cause: str, remedy: str) -> InputError:
@@ -134,12 +173,21 @@ def from_arrays(prices: Any, quantities: Any, subject: Any) -> Rows:
         return InputError(cause, remedy, place=f"row {own}, column {good}{whose}", key=(key,))
 
     framed = [list(frame.columns) for frame in (quantities, prices) if hasattr(frame, "columns")]
+    if len(framed) == 2:
+        _require_same_order(list(prices.columns), list(quantities.columns))
     named = hasattr(quantities, "columns") and all(isinstance(name, str) for name in framed[0])
     return Rows(paid, bundles, subjects, framed if named else (), error)
 
 
 def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
     """Noisy quantities may be negative, and so may what they cost."""
+    if rows.quantities.shape[1] == 1:
+        cause = "there is only one good, and any choices of one good pass"
+        remedy = (
+            "If the table has a row for each good, name its columns `observation` and `good` to read that long form. "
+            "Otherwise give two goods or more."
+        )
+        raise InputError(cause, remedy, key=("quantities",))
     for key, numbers in (("prices", rows.prices), ("quantities", rows.quantities)):
         least = -LARGEST if noisy and key == "quantities" else 0
         if numbers is not None and not (numbers.min() >= least and numbers.max() <= LARGEST):
@@ -154,6 +202,7 @@ def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
     codes = rows.subjects.codes
     order = np.argsort(codes, kind="stable") if (codes[1:] < codes[:-1]).any() else slice(None)
     first, quantities = offsets(np.bincount(codes)), np.ascontiguousarray(rows.quantities[order])
+    names = None if rows.names is None else rows.names[order]
     largest = np.diff(first).max()
     limits.require_within(largest, limits.OBSERVATIONS, "observations of one subject", "Name the `subject` column.")
     if rows.prices is None:
@@ -161,7 +210,7 @@ def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
         given = _cost_functions(costs, len(codes))
         functions = [given[row] for row in np.arange(len(codes))[order]]
         budgets = _tabulate(functions, quantities, first, np.arange(len(codes))[order])
-        return Choices(rows.subjects.names, first, rows.headings, budgets, functions)
+        return Choices(rows.subjects.names, first, rows.headings, budgets, functions, names)
     spend = cost_of(rows.prices, rows.quantities)
     if not (fine := (np.abs(spend) >= 1 / LARGEST) & (np.abs(spend) <= LARGEST)).all():
         row = int(np.argmin(fine))
@@ -171,7 +220,7 @@ def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
         key = "quantities" if rows.prices[row].any() else "prices"
         raise rows.error(row, key, 0, f"the expenditure is {spend[row] or 'zero'}", remedy)
     budgets = Budgets(np.ascontiguousarray(rows.prices[order]), quantities, spend[order], quantities, False)
-    return Choices(rows.subjects.names, first, rows.headings, budgets)
+    return Choices(rows.subjects.names, first, rows.headings, budgets, names=names)
 
 
 def _cost_functions(given: Any, count: int) -> Sequence[Cost]:

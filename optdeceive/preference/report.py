@@ -1,5 +1,6 @@
 """The summary and the tables of a result of `preference`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ SHOWN = 10
 
 def tables(choices: Choices, subjects: Records) -> dict[str, Columns]:
     fields, columns = subjects.fields, dict[str, Any]()
+    if choices.names is not None:
+        columns["label"] = choices.names
     if removed := fields.get("houtman_maks_removed"):
         columns["houtman_maks_kept"] = kept = np.ones(len(choices), dtype=bool)
         kept[choices.first[:-1].repeat(np.diff(removed.bounds)) + removed.values] = False
@@ -39,8 +42,12 @@ def tables(choices: Choices, subjects: Records) -> dict[str, Columns]:
 def describe(choices: Choices, result: Result) -> list[str]:
     subjects, count = result.solution["subjects"], len(choices.subjects)
     size = f"{counted(len(choices), 'observation')} of {counted(len(choices.goods), 'good')}"
-    if count == 1:
-        return aligned([["one subject", f"{size}, numbered from 0"], *_one(subjects[0])])
+    if choices.names is not None:
+        size += f" ({listed(choices.goods)})"
+    if count == 1 and choices.names is None:
+        return aligned([["one subject", f"{size}, numbered from 0"], *_one(subjects[0], range(len(choices)))])
+    if count == 1 and choices.names is not None:
+        return aligned([["one subject", size], *_one(subjects[0], choices.names.tolist())])
     rows = [[f"{count:,} subjects", size]]
     rows += [[name.upper(), f"{result.metrics[f'{name}_passes']:,} pass"] for name in AXIOMS if name in subjects.fields]
     for name, title in INDICES.items():
@@ -70,14 +77,16 @@ def _cell(value: bool | float) -> str:
     return ("yes" if value else "no") if isinstance(value, bool) else number(None if value != value else value, 4)
 
 
-def _cycle(nodes: list[int]) -> str:
+def _cycle(numbers: list[int], names: Sequence[object]) -> str:
+    nodes = [names[number] for number in numbers]
     shown = [*map(str, nodes[:12]), *["..."] * (len(nodes) > 12), str(nodes[0])] if nodes else []
     return f" on the cycle {' > '.join(shown)}" if nodes else ""
 
 
-def _one(record: dict[str, Any]) -> list[list[str]]:
+def _one(record: dict[str, Any], names: Sequence[object]) -> list[list[str]]:
+    """`names` are what the user calls the observations."""
     rows = [
-        [name.upper(), "passes" if record[name] else f"fails{_cycle(record[f'{name}_cycle'])}"]
+        [name.upper(), "passes" if record[name] else f"fails{_cycle(record[f'{name}_cycle'], names)}"]
         for name in AXIOMS
         if name in record
     ]
@@ -85,9 +94,9 @@ def _one(record: dict[str, Any]) -> list[list[str]]:
         if name not in record:
             continue
         measure = name.removesuffix("_kept")
-        text = number(record[name]) + _cycle(record.get(f"{name}_cycle", []))
+        text = number(record[name]) + _cycle(record.get(f"{name}_cycle", []), names)
         if removed := record.get(f"{measure}_removed"):
-            text += f", without {listed(removed, 12)}"
+            text += f", without {listed([names[at] for at in removed], 12)}"
         if record["statuses"][measure] == "feasible":
             bound = record[f"{measure}_bound"]
             text = f"at least {text}" + f"  (and at most {number(bound)})" * (bound is not None)

@@ -25,10 +25,11 @@ def test_the_estimates_by_their_definitions(noise, method):
     random, covariance = np.random.default_rng(5), noise.get("covariance", 0.0025 * np.eye(2))
     costs = np.einsum("ti,nsi->nts", given, random.multivariate_normal([0, 0], covariance, (20_000, 12)))
     gaps, others = np.einsum("ntt->nt", costs)[..., None] - costs, ~np.eye(12, dtype=bool)
-    assert result.metrics["threshold"] == approx(np.quantile(gaps[:, others].max(axis=1), 0.95), rel=0.02)
+    spreads = np.sqrt(2 * np.einsum("ti,ij,tj->t", given, covariance, given))[:, None]
+    assert result.metrics["threshold"] == approx(np.quantile((gaps / spreads)[:, others].max(axis=1), 0.95), rel=0.02)
     for prefix in ("", "naive_"):
         x = result.solution[f"{prefix}responses"]
-        statistics = (gaps - slacks(given, x).data / multipliers(given, x)[:, None])[:, others].max(axis=1)
+        statistics = ((gaps - slacks(given, x).data / multipliers(given, x)[:, None]) / spreads)[:, others].max(axis=1)
         assert result.metrics[f"{prefix}confusion"] == approx(
             (statistics > result.metrics["threshold"]).mean(), abs=0.015
         )
@@ -52,6 +53,21 @@ def test_the_rejection_rate_is_the_detectors():
     keys = {"noise": {"std": 0.01}, "significance": 0.6, "trials": 0}
     rejections = od.solve(od.Detect(prices=[given] * 400, quantities=list(seen), **keys)).metrics["rejections"]
     assert result.metrics["rejection_rate"] == approx(rejections / 400, abs=0.1)
+
+
+def test_the_threshold_is_the_detectors_at_any_scale_of_the_prices():
+    result = noisy(given=(given := probes(6, 2)), weight=0)
+    prices = given * np.geomspace(0.01, 100, 6)[:, None]
+    detected = od.solve(od.Detect(prices=prices, quantities=result.solution["responses"], noise={"std": 0.05}))
+    assert result.metrics["threshold"] == approx(detected.metrics["threshold"])
+
+
+def test_estimates_without_a_critical_value_are_drawn_afresh():
+    result = noisy(given=probes(6, 2))
+    saved = result.to_dict()
+    del saved["certificate"]["critical_value"]
+    saved["certificate"]["confusion"] = [0]
+    assert result.problem.check(Candidate(saved["solution"], saved["certificate"], seed=0)).metrics == result.metrics
 
 
 def test_a_greater_weight_never_gets_a_worse_answer():

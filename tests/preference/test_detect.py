@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.optimize import linprog
 
 import optdeceive as od
+from benchmarks.calibration.choices import borderline_maximiser
 from optdeceive.core.problem import Candidate
 from tests.choices import all_cycles, random_choices, rational
 
@@ -34,15 +35,16 @@ def test_the_statistic(seed, kernels):
     prices, quantities = random_choices(2 + seed % 5, seed, 3)
     quantities += np.random.default_rng(seed).normal(0, 0.4, quantities.shape)
     savings = (prices * quantities).sum(axis=1)[:, None] - prices @ quantities.T
+    savings /= 0.05 * np.sqrt(2) * np.linalg.norm(prices, axis=1, keepdims=True)
     statistic = detect(prices, quantities, samples=19, trials=2).metrics["statistic"]
     assert statistic == approx(max(min(savings[edge] for edge in cycle) for cycle in all_cycles(len(prices))))
     assert solvable(savings, statistic + 1e-3) and not solvable(savings, statistic - 1e-3)
 
 
 def test_the_threshold_in_closed_form():
-    """With two observations at the same prices, L = |p · (w_0 − w_1)|."""
+    """With two observations at the same prices, L is the size of one standard normal number."""
     prices, covariance = np.array([[1.0, 2.0]] * 2), np.array([[0.04, -0.01], [-0.01, 0.09]])
-    exact = np.sqrt(2 * prices[0] @ covariance @ prices[0]) * stats.norm.isf(0.05)
+    exact = stats.norm.isf(0.05)
     results = [
         detect(prices, prices, seed=seed, noise={"covariance": covariance}, significance=0.1, samples=999)
         for seed in range(200)
@@ -54,7 +56,8 @@ def test_the_threshold_in_closed_form():
 def test_the_threshold_and_p_value_against_plain_sampling():
     prices, quantities = random_choices(30, 1, 3)
     std = np.array([0.02, 0.08, 0.04])
-    costs = np.einsum("tg,nsg->nts", prices, np.random.default_rng(0).normal(0, std, (10_000, 30, 3)))
+    scaled = prices / np.sqrt(2 * prices**2 @ std**2)[:, None]
+    costs = np.einsum("tg,nsg->nts", scaled, np.random.default_rng(0).normal(0, std, (10_000, 30, 3)))
     extremes = (np.einsum("ntt->nt", costs)[:, :, None] - costs).max(axis=(1, 2))
     metrics = detect(prices, quantities, std).metrics
     assert metrics["threshold"] == approx(np.quantile(extremes, 0.95), rel=0.02)
@@ -79,9 +82,46 @@ def test_one_seed_gives_one_answer_in_any_units_and_order():
     prices, quantities = random_choices(25, 0, 2)
     first = detect(prices, quantities, [0.002, 0.004], trials=200)
     again = detect(prices[::-1] * [1e3, 1e-3], quantities[::-1] * [1, 1e6], [0.002, 4e3], trials=200)
-    scaled = {name: first.metrics[name] * 1e3 for name in ("statistic", "threshold")}
-    assert again.metrics == approx({**first.metrics, **scaled}) and first.metrics["rejected"] is True
+    assert again.metrics == approx(first.metrics) and first.metrics["rejected"] is True
     assert od.solve(first.problem, threads=1).metrics == first.metrics != od.solve(first.problem, seed=1).metrics
+
+
+@pytest.mark.parametrize("std", [0.01, [0.02, 0.0], 0.0])
+def test_the_scale_of_a_row_changes_nothing(std):
+    prices, quantities = random_choices(25, 0, 2)
+    prices[::5, 0] = 0  # where the second good has no noise, neither have these rows' savings
+    scales = 10 ** np.random.default_rng(0).uniform(-6, 6, (25, 1))
+    first = detect(prices, quantities, std, trials=100)
+    assert first.metrics["rejected"]
+    assert detect(prices * scales, quantities, std, trials=100).metrics == approx(first.metrics)
+
+
+def test_one_dear_row_hides_no_violation():
+    """Each of the first two bundles is cheaper by 1 at the other's prices, and the noise on that is 0.05 √10."""
+    result = detect([[1, 2], [2, 1], [1000, 1000]], [[1, 2], [2, 1], [5, 5]])
+    assert result.metrics["statistic"] == approx(1 / (0.05 * np.sqrt(10)))
+    assert result.metrics["rejected"]
+
+
+def test_the_level_holds_for_a_borderline_maximiser():
+    random = np.random.default_rng(0)
+    prices, quantities = zip(*(borderline_maximiser(random) for _ in range(2000)), strict=True)
+    seen = [bundles + random.normal(0, 0.05, bundles.shape) for bundles in quantities]
+    assert 10 < detect(prices, seen, samples=999).metrics["rejections"] <= 0.05 * 2000
+
+
+@pytest.mark.parametrize(("significance", "samples"), [(0.05, 19), (0.9, 5)])
+def test_the_interval_of_the_threshold_covers_with_few_samples(significance, samples):
+    prices = [[1, 2], [1, 2]]
+    exact = stats.norm.isf(significance / 2)
+    results = [detect(prices, prices, seed=seed, significance=significance, samples=samples) for seed in range(100)]
+    intervals = np.array([result.intervals["threshold"] for result in results])
+    assert np.mean((intervals[:, 0] <= exact) & (exact <= intervals[:, 1])) >= 0.9
+
+
+def test_a_certificate_without_critical_values_is_made_afresh(work):
+    result = od.solve(problem := od.load("noisy-radar.yaml", {"trials": 20}), seed=3)
+    assert problem.check(Candidate({}, {"thresholds": [0.25]}, seed=3)).metrics == result.metrics
 
 
 def test_without_noise_it_tests_garp():
@@ -105,7 +145,7 @@ def test_a_panel(work):
         (lambda old: {"cycles": [0, 1]}, "worse cycle"),
         (lambda old: {"reached": [0]}, "disagree"),
         (lambda old: {"reached": old["reached"] // 2}, "p-value does not agree"),
-        (lambda old: {name: old[name] * 1.3 for name in old if "threshold" in name}, "threshold does not agree"),
+        (lambda old: {name: old[name] * 1.3 for name in old if "critical" in name}, "threshold does not agree"),
         (lambda old: {"size_rejections": [200]}, "size does not agree"),
         (lambda old: {"power_rejections": [1000]}, "power does not agree"),
     ],

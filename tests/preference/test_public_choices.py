@@ -5,7 +5,7 @@ import pandas as pd
 from pytest import approx
 
 import optdeceive as od
-from tests.choices import afriat_violation
+from tests.choices import LONG_KEYS, afriat_violation, long_table
 
 COLUMNS = {"prices": ["price_x", "price_y"], "quantities": ["x", "y"], "subject": "subject"}
 UNDERSTATED = "12586501"
@@ -36,6 +36,31 @@ def test_ckms(public_data):
             assert record["varian"] - expected.varian[name] == approx(3.9e-6, abs=1e-8)
             shrunk = (prices * quantities).sum(axis=1) * record["varian_efficiencies"] * (1 - 1e-13)
             assert not np.linalg.matrix_power(prices @ quantities.T <= shrunk[:, None], 25).any()
+
+
+def ckms_arrays(public_data):
+    """Prices and quantities, as [subject, observation, good]."""
+    rows = pd.read_csv(public_data / "choices" / "ckms2014.csv")
+    return [rows[COLUMNS[key]].to_numpy().reshape(-1, 25, 2) for key in ("prices", "quantities")]
+
+
+def test_ckms_in_the_long_form(public_data):
+    table = long_table(zip(*ckms_arrays(public_data), strict=True)).sample(frac=1, random_state=0)
+    found = od.solve(od.Preference(table, **LONG_KEYS)).table("subjects")
+    found = found.sort_values("subject", key=lambda names: names.astype(str).astype(int))
+    expected = pd.read_csv(public_data / "choices" / "ckms2014-expected.csv")
+    assert found.garp.tolist() == expected.garp.tolist()
+    assert found.ccei.to_numpy() == approx(expected.ccei.to_numpy(), abs=1e-12)
+
+
+def test_ckms_verdicts_do_not_depend_on_the_numeraire(public_data):
+    prices, quantities = (part[:200] for part in ckms_arrays(public_data))
+    keys = {"quantities": quantities, "noise": {"std": 1}, "samples": 999, "trials": 0}
+    scalings = prices, prices / prices[..., :1], prices / prices.sum(axis=2, keepdims=True)
+    first, *others = (od.solve(od.Detect(prices=scaled, **keys)).table("subjects") for scaled in scalings)
+    assert first.rejected.sum() > 50
+    for other in others:
+        assert other.rejected.equals(first.rejected)
 
 
 def test_the_margin_is_positive_exactly_for_those_who_pass(public_data):
