@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from optdeceive.api.kinds import KINDS as KINDS
     from optdeceive.api.loading import load as load
     from optdeceive.api.loading import schema as schema
+    from optdeceive.api.opening import open_result as open_result
     from optdeceive.api.solving import solve as solve
     from optdeceive.api.starters import new as new
     from optdeceive.api.verifying import load_result as load_result
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from optdeceive.core.problem import Problem as Problem
     from optdeceive.core.problem import Status as Status
     from optdeceive.core.result import Result as Result
+    from optdeceive.core.saved import SavedResult as SavedResult
     from optdeceive.deception.exact.problem import DeceiveMdp as DeceiveMdp
     from optdeceive.deception.sampled.online import Controller as Controller
     from optdeceive.deception.sampled.problem import Deceive as Deceive
@@ -69,12 +71,14 @@ _MODULES = {
     "api.generating": ["generate", "generate_suite"],
     "api.kinds": ["KINDS"],
     "api.loading": ["load", "schema"],
+    "api.opening": ["open_result"],
     "api.solving": ["solve"],
     "api.starters": ["new"],
     "api.verifying": ["load_result", "verify", "verify_values"],
     "core.errors": ["CheckFailed", "InputError", "NoAnswer", "OptdeceiveError"],
     "core.problem": ["Problem", "Status"],
     "core.result": ["Result"],
+    "core.saved": ["SavedResult"],
     "deception.exact.problem": ["DeceiveMdp"],
     "deception.sampled.online": ["Controller"],
     "deception.sampled.problem": ["Deceive"],

@@ -59,6 +59,7 @@ main.add_command(studies.compare)
 
 def _verified(file: Path, result: Path, sets: Sequence[str], model: Path | None) -> "tuple[Verification, list[Path]]":
     """Check a saved result under the overrides that it records, and any given now."""
+    from optdeceive.api.verifying import WITHOUT_INSTANCE, verify_record
     from optdeceive.io.files import files_read
     from optdeceive.io.results import listed_files, read_result
 
@@ -66,7 +67,12 @@ def _verified(file: Path, result: Path, sets: Sequence[str], model: Path | None)
         saved = read_result(result)
         recorded = saved.get("overrides")
         overrides = {**(recorded if isinstance(recorded, Mapping) else {}), **pairs_in("--set", sets)}
-        verification = od.verify(od.load(file, overrides, model), saved)
+        try:
+            problem = od.load(file, overrides, model)
+        except InputError as error:
+            error.remedy = f"{error.remedy} {WITHOUT_INSTANCE}.".strip()
+            raise
+        verification = verify_record(problem, saved, result.parent)
     if overrides:
         click.echo(printable(f"with {', '.join(f'{key}={value}' for key, value in overrides.items())}"))
     return verification, inputs + listed_files(result)
@@ -113,7 +119,7 @@ def solve(
 def verify(
     file: Path, sets: Sequence[str], model: Path | None, result: Path | None, values: Path | None, method: str | None
 ) -> None:
-    """Check a saved result, or the values of an exported program, against the instance."""
+    """Check a saved result and its tables, or the values of an exported program, against the instance."""
     if result and not values:
         verification = _verified(file, result, sets, model)[0]
     elif values and not result:
@@ -122,9 +128,14 @@ def verify(
     else:
         raise click.UsageError("Give either RESULT.json or --values VALUES.csv.")
     click.echo(verification)
-    if result and verification:
-        click.echo(f"  That is the answer in {printable(result.name)}. The CSV files beside it were not read.")
     sys.exit(0 if verification else 1)
+
+
+@main.command()
+@click.argument("result", type=PATH)
+def show(result: Path) -> None:
+    """Print a saved result as it is, without its instance and so without a check."""
+    click.echo(od.open_result(result))
 
 
 @main.command()
@@ -137,14 +148,14 @@ def sample(
     file: Path, sets: Sequence[str], model: Path | None, result: Path, steps: int | None, seed: int | None, out: Path
 ) -> None:
     """Draw a schedule from a verified policy, with the operating system's secure generator."""
+    from optdeceive.api.verifying import opened
     from optdeceive.io.files import write_atomically
     from optdeceive.io.tables import write_csv
 
     if out.suffix.lower() in (".xlsx", ".npz", ".tsv", ".json", ".gz"):
         raise InputError("a schedule is written as CSV", "End the name in .csv.", file=out)
     verification, inputs = _verified(file, result, sets, model)
-    checked = verification.require()
-    schedule = checked.problem.sample(checked, steps, seed)
+    schedule = opened(verification).schedule(steps, seed)
     write_atomically({out: partial(write_csv, schedule.columns)}, inputs, mode=0o600)  # a schedule is a secret
     click.echo(printable(f"{schedule.summary}\nWrote {out}."))
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from optdeceive.program.program import Program
 
 GAP_TOLERANCE = 1e-6
+AGREEMENT = 1e-8  # of a saved figure with the recomputed one; allows for another machine's rounding
 REFUTED = "The answer failed the check"
 
 
@@ -120,7 +121,9 @@ class Problem(Spec):
     suite: ClassVar[tuple[int, ...]] = ()
     """Its sizes in the standard suite, for a kind whose programs are worth comparing solvers on."""
     revision: ClassVar[int] = 1
-    """Raised when the same instance and answer give other figures than they did in a release."""
+    """Raised when the same instance and answer give other figures, or more, than they did in a release."""
+    trusted_parts: ClassVar[tuple[str, ...]] = ()
+    """Small parts of the solution that the check takes as given. Each is saved with a digest."""
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
 

@@ -90,3 +90,26 @@ class Records(Sequence[Any]):
             elif isinstance(field, Lists) and field.values.dtype.kind == "i":
                 columns[name] = Coded.of(" ".join(map(str, cell)) for cell in field.tolist())
         return columns
+
+
+class SavedRecords(list[Any]):
+    """Records that were read from JSON. It does not say if they were a list or `Records`, so they serve as both."""
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for name in self[0]:
+            cells = [record.get(name) for record in self]
+            if all(isinstance(cell, list) for cell in cells):
+                values = [value for cell in cells for value in cell]
+                bounds = np.cumsum([0, *map(len, cells)])
+                fields[name] = Lists(np.array(values, dtype=None if values else int), bounds)
+            elif all(isinstance(cell, bool) for cell in cells):
+                fields[name] = np.array(cells)
+            elif not any(isinstance(cell, Mapping | list) for cell in cells):
+                fields[name] = mixed_column(cells)
+        return fields
+
+    @property
+    def columns(self) -> Columns:
+        return Records(self.fields).columns

@@ -3,14 +3,16 @@
 import platform
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from optdeceive.core.digest import digests
 from optdeceive.core.errors import InputError, NoAnswer, printable, quoted, suggestion
-from optdeceive.core.labels import LabelledArray, frame
-from optdeceive.core.problem import Candidate, Problem, Status, Verdict
+from optdeceive.core.labels import Columns, LabelledArray, frame
+from optdeceive.core.problem import Candidate, Problem, Schedule, Status, Verdict
 from optdeceive.core.records import Records
 
 if TYPE_CHECKING:
@@ -79,6 +81,8 @@ class Result:
     intervals: Mapping[str, list[float]] = field(default_factory=dict)
     seed: int | None = None
     versions: Mapping[str, str] = field(default_factory=_versions)
+    remark: str | None = None  # the end of the message: the method's account of its run, which no check can derive
+    remark_is_trusted: bool = False  # it was saved without a digest
 
     @staticmethod
     def of(problem: Problem, method: str, candidate: Candidate, verdict: Verdict, seconds: float) -> "Result":
@@ -98,17 +102,38 @@ class Result:
             seconds=seconds,
             intervals=verdict.intervals,
             seed=candidate.seed,
+            remark=candidate.message or None,
         )
+
+    @property
+    def kind(self) -> str:
+        return self.problem.kind
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The files that no output may replace."""
+        return self.problem.origin.files
+
+    @property
+    def _finding(self) -> str:
+        """The part of the message that comes from the check."""
+        return (self.message or "").removesuffix(self.remark or "").strip()
+
+    def with_remark(self, remark: str | None) -> Self:
+        message = " ".join(filter(None, (self._finding, remark)))
+        return replace(self, message=message or None, remark=remark or None)
 
     def to_dict(self, encode: Callable[[str, Any], Any] = lambda _, part: part) -> dict[str, Any]:
         """The result as JSON data. `encode` may replace a named part of the solution or the certificate."""
-        return {
+        record = {
             "format": FORMAT,
-            "kind": self.problem.kind,
+            "kind": self.kind,
+            "revision": self.problem.revision,
             "instance": self.problem.fingerprint,
             "overrides": dict(self.problem.origin.overrides),
             "status": self.status.value,
             "message": self.message,
+            "remark": self.remark,
             "method": self.method,
             "solver": self.solver,
             "backend": self.backend,
@@ -116,24 +141,38 @@ class Result:
             "bound": self.bound,
             "metrics": dict(self.metrics),
             "intervals": dict(self.intervals),
-            "solution": {name: _plain(encode(name, part)) for name, part in self.solution.items()},
-            "certificate": {name: _plain(encode(name, part)) for name, part in self.certificate.items()},
+            **self._parts(encode),
             "checks": dict(self.checks),
             "seed": self.seed,
             "seconds": self.seconds,
             "versions": dict(self.versions),
         }
+        return record | {"digests": digests(record, self.problem.trusted_parts)}
+
+    def _parts(self, encode: Callable[[str, Any], Any]) -> dict[str, Any]:
+        return {
+            "solution": {name: _plain(encode(name, part)) for name, part in self.solution.items()},
+            "certificate": {name: _plain(encode(name, part)) for name, part in self.certificate.items()},
+        }
+
+    def tables(self) -> Mapping[str, Columns]:
+        """The columns of each of the answer's tables."""
+        return self.problem.tables(self)
+
+    def schedule(self, steps: int | None, seed: int | None) -> Schedule:
+        """As `sample`, with the summary that the command prints."""
+        return self.problem.sample(self.require_answer(), steps, seed)
 
     def table(self, name: str) -> Any:
         """One of the answer's tables, as a pandas data frame."""
-        tables = self.problem.tables(self.require_solution())
+        tables = self.require_solution().tables()
         if name not in tables:
             raise InputError(f"there is no table {quoted(name)}", suggestion(name, tables))
         return frame(tables[name])
 
     def sample(self, steps: int | None = None, seed: int | None = None) -> Any:
         """A schedule as a data frame, with its totals in `attrs["totals"]`. Unless seeded, the draws are secure."""
-        schedule = self.problem.sample(self.require_answer(), steps, seed)
+        schedule = self.schedule(steps, seed)
         drawn = frame(schedule.columns)
         drawn.attrs["totals"] = dict(schedule.totals)
         return drawn
@@ -158,7 +197,10 @@ class Result:
     def __str__(self) -> str:
         route = " via ".join(filter(None, (self.method, self.solver)))
         lines = [f"{self.problem.kind}: {self.status} ({route}, {self.seconds:.2g} s)"]
-        lines += filter(None, [self.message])
+        if self.remark and self.remark_is_trusted:
+            lines += filter(None, [self._finding, f"Saved with the result, and taken on trust: {self.remark}"])
+        else:
+            lines += filter(None, [self.message])
         return printable("\n".join(lines + self.problem.describe(self)))
 
     def __repr__(self) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from optdeceive.core.errors import printable
+from optdeceive.core.errors import printable, quoted
 
 
 def number(value: float | None, digits: int = 7) -> str:
@@ -20,6 +20,15 @@ def estimate(value: float, interval: Sequence[float]) -> str:
     width, size = interval[1] - interval[0], max(map(abs, interval))
     digits = min(2 + math.ceil(math.log10(size / width)), 7) if width > 0 else 7
     return f"{number(value, digits)}  [{number(interval[0], digits)}, {number(interval[1], digits)}]"
+
+
+def shown(value: object) -> str:
+    """Any figure of a result, with the digits that tell it from a nearly equal one."""
+    if isinstance(value, float):
+        return number(value, 10)
+    if isinstance(value, list) and len(value) <= 4:
+        return f"[{', '.join(map(shown, value))}]"
+    return repr(str(value)) if isinstance(value, str) else quoted(value)
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from optdeceive.core.errors import CheckFailed, InputError, quoted
 from optdeceive.core.labels import LabelledArray
 from optdeceive.core.result import FORMAT, Result
 from optdeceive.io.files import PathLike, Writer, locate, read_utf8, reported, require_free, write_atomically
+from optdeceive.io.saved_tables import SavedTable
 from optdeceive.io.tables import read_arrays, write_arrays, write_csv
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ def require_room(folder: Path, names: Iterable[str], inputs: Iterable[Path]) -> 
 
 def save_result(result: Result, folder: PathLike) -> Path:
     """Write result.json and the answer's tables into a folder, and return the path of result.json."""
-    folder, inputs = Path(folder), result.problem.origin.files
+    folder = Path(folder)
+    inputs = result.inputs
     parts = {**result.certificate, **result.solution}
     arrays = {name: part for name, part in parts.items() if isinstance(part, LabelledArray | np.ndarray)}
     large = {name: part for name, part in arrays.items() if _rows(part) > INLINE_ROWS}
@@ -64,7 +66,7 @@ def save_result(result: Result, folder: PathLike) -> Path:
         write_arrays(getattr(large[name], "columns", {name: large[name]}), path)
         references[name] = {"file": f"{name}.npz", "rows": _rows(large[name]), "sha256": sha256(path)}
 
-    tables = result.problem.tables(result)
+    tables = result.tables()
     writers: dict[Path, Writer] = {folder / f"{name}.npz": partial(write_large, name) for name in large}
     writers |= {folder / f"{name}.csv": partial(write_csv, tables[name]) for name in tables if name not in large}
     files = {"files": [path.name for path in writers]}
@@ -87,6 +89,19 @@ def listed_files(result: Path) -> list[Path]:
         listing = re.match(rb'\{\s*"files": \[[^\]]*\]', stream.read(4096))
     names = re.findall(rb'"(\w+\.(?:csv|npz))"', listing[0] if listing else b"")
     return [result.with_name(name.decode()) for name in names]
+
+
+def listed_tables(record: Mapping[str, Any]) -> list[str]:
+    """The names of the tables that were saved beside a result as CSV."""
+    files = record.get("files")
+    matches = [re.fullmatch(r"(\w+)\.csv", str(name)) for name in files] if isinstance(files, list) else []
+    return [match[1] for match in matches if match]
+
+
+def read_tables(record: Mapping[str, Any], folder: Path) -> dict[str, SavedTable]:
+    """Those of a result's CSV files that are still there."""
+    paths = {name: folder / f"{name}.csv" for name in listed_tables(record)}
+    return {name: SavedTable.read(path) for name, path in paths.items() if path.is_file()}
 
 
 def read_result(name: PathLike) -> dict[str, Any]:

@@ -1,5 +1,5 @@
 import json
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -60,7 +60,7 @@ def test_a_result_stands_until_it_is_edited(work, case):
         ("exact", "solution/policy/base", lambda row: row | {"dig": 0}, "labels that the instance lacks"),
         ("exact", "solution/policy/base/north", "0.5", "not a finite number"),
         ("exact", "solution/policy", [1], "no entry"),
-        ("exact", "solution/visits/base", 1e300, "visits differs|cannot be solved"),
+        ("exact", "solution/visits/base", 1e300, r"visits\['base'\] is given as 1e\+300|cannot be solved"),
         ("exact", "bound", lambda bound: bound - 0.1, "bound is given as"),
         (
             "exact",
@@ -124,7 +124,58 @@ def test_large_tables_go_to_hashed_npz_files(work, monkeypatch):
     assert "policy.npz has changed" in str(od.verify(problem, path))
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parents[1] / "saved").glob("*/*.json")), ids=lambda p: p.name)
-def test_results_of_released_formats_still_open(path, cli):
-    instance = od.KINDS[json.loads(path.read_text())["kind"]].starter[0]
-    assert "verified" in cli(["verify", str(path.with_name(instance)), str(path)])
+@pytest.mark.parametrize(
+    ("path", "change", "message"),
+    [
+        ("message", "Deploy run to failure", "message has been edited"),
+        ("remark", "Deploy run to failure", "remark has been edited"),
+        ("method", "brlp", "method has been edited"),
+        ("method", "magic", "method is given as 'magic', which this problem does not have"),
+        ("solver", "gurobi", "solver has been edited"),
+        ("backend", "cupy", "backend has been edited"),
+        ("seed", 7, "seed has been edited"),
+        ("checks/gap", 0.5, "checks.gap is given as 0.5"),
+        ("checks/gap", 0.0, "checks has been edited"),
+        ("checks", {}, "checks.gap is missing"),
+        ("metrics/deploy", "run to failure", "metrics.deploy is not a figure that the answer gives"),
+        ("metrics", lambda metrics: {"reward": metrics["reward"]}, "metrics.min_reward is missing"),
+        ("digests", None, "digests have been removed"),
+        ("revision", 99, "revision 99, .* upgrade optdeceive"),
+        ("revision", [1], r"revision \[1\]"),
+    ],
+)
+def test_an_edited_account_of_the_run_is_named(work, path, change, message):
+    problem, saved = solved("exact")
+    edit(saved, path, change)
+    (work / "result.json").write_text(json.dumps(saved))
+    with pytest.raises(od.CheckFailed, match=message):
+        od.load_result(problem, "result.json")
+
+
+def test_json_that_another_program_wrote_again_is_not_edited(work):
+    problem, saved = solved("limited")
+
+    def as_javascript_does(text):
+        return int(float(text)) if float(text).is_integer() else float(text)
+
+    rewritten = json.loads(json.dumps(saved, sort_keys=True), parse_float=as_javascript_does)
+    assert od.verify(problem, rewritten)
+
+
+def test_a_message_is_derived_afresh_and_keeps_the_methods_remark(work):
+    problem, saved = solved("exact")
+    certificate = saved["certificate"] | {"multipliers": [0.1]}
+    result = problem.judge(Candidate(saved["solution"], certificate, "The time limit passed."), "exact", 0)
+    loaded = od.load_result(problem, od.save_result(result, "out"))
+    assert result.message != result.remark, "the check adds a finding of its own"
+    assert loaded.message == result.message
+    assert loaded.remark == "The time limit passed."
+    assert "message is given as 'Deploy'" in str(od.verify(problem, replace(result, message="Deploy")))
+
+
+def test_a_part_that_the_check_takes_as_given_has_a_digest(work, monkeypatch):
+    monkeypatch.setattr(od.Deceive, "trusted_parts", ("roc",))
+    problem = od.load("unicycle.yaml", {"episodes": 1, "samples": 20_000})
+    saved = od.solve(problem).to_dict()
+    saved["solution"]["roc"][1][0] += 0.01
+    assert od.verify(problem, saved).failures == ("solution.roc has been edited since the result was saved",)

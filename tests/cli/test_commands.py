@@ -8,8 +8,8 @@ import highspy
 import pandas as pd
 import pytest
 
-KEYS = "format kind instance overrides status message method solver backend objective bound metrics intervals"
-KEYS += " solution certificate checks seed seconds versions"
+KEYS = "format kind revision instance overrides status message remark method solver backend objective bound metrics"
+KEYS += " intervals solution certificate checks seed seconds versions digests"
 
 
 def test_solve_verify_and_sample(cli, work):

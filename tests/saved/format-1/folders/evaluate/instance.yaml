@@ -1,0 +1,3 @@
+kind: evaluate
+logs: ../../maintenance-logs.csv
+policies: ../../maintenance-policies.csv

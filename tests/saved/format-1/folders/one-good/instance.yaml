@@ -1,0 +1,4 @@
+kind: preference
+data: choices.csv
+prices: price
+quantities: quantity
