@@ -57,8 +57,8 @@ def crossing_pairs(seed):
     truths = (tall - 1) * (wide - 1) / (wide * tall - 1) ** 2
     result = od.solve(od.Preference(prices=prices, quantities=0.5 / prices, measures="power"), seed=seed)
     record = result.solution["subjects"][0]
-    yield Interval("power", record["power_low"], record["power_high"], truths[0])
-    yield Interval("mean_power", *result.intervals["mean_power"], truths.mean())
+    yield Interval("power", record["power_low"], record["power_high"], float(truths[0]))
+    yield Interval("mean_power", *result.intervals["mean_power"], float(truths.mean()))
 
 
 @cache
@@ -73,15 +73,15 @@ def bronars_design(number):
 def bronars(seed):
     prices, quantities, truth = bronars_design(seed % DESIGNS)
     record = od.solve(od.Preference(prices=prices, quantities=quantities, measures="power"), seed=seed).subject()
-    yield Interval("power", record["power_low"], record["power_high"], truth)
+    yield Interval("power", record["power_low"], record["power_high"], float(truth))
 
 
 @cache
-def detector_design(number):
+def detector_design(number, scale):
     """A random chooser's noisy data, its statistic, and draws of L and of the statistic for both simulated choosers."""
     random = np.random.default_rng([2, number])
     prices = random.lognormal(0, 0.3, (6, 2))
-    covariance = random_covariance(2, 0.04, random)
+    covariance = random_covariance(2, scale, random)
     seen = random_bundles(prices, np.ones(6), 1, random)[0] + 0.1
     prices = in_mixed_units(prices, random)
     spend = (prices * seen).sum(axis=1)
@@ -97,8 +97,8 @@ def detector_design(number):
     return keys, worst_cycle(savings(scaled, seen)), laws
 
 
-def detector_intervals(seed, significance=SIGNIFICANCE, samples=None):
-    keys, statistic, laws = detector_design(seed % DESIGNS)
+def detector_intervals(seed, scale=0.04, significance=SIGNIFICANCE, samples=None):
+    keys, statistic, laws = detector_design(seed % DESIGNS, scale)
     result = od.solve(od.Detect(**keys, significance=significance, samples=samples), seed=seed)
     truths = {
         "threshold": np.quantile(laws["extreme"], 1 - significance),
@@ -107,7 +107,7 @@ def detector_intervals(seed, significance=SIGNIFICANCE, samples=None):
         "power": np.mean(laws["power"] > result.metrics["threshold"]),
     }
     for name, truth in truths.items():
-        yield Interval(name, *result.intervals[name], truth)
+        yield Interval(name, *result.intervals[name], float(truth))
 
 
 def ces_maximiser(random):
@@ -141,22 +141,22 @@ def true_utility_statistics(probes, responses, covariance, errors):
     return ((savings(probes, responses + errors) - allowed) / deviations(probes, covariance)).max(axis=(1, 2))
 
 
-def noisy_mask(seed):
+def noisy_mask(seed, scale=0.04, significance=SIGNIFICANCE):
     random = np.random.default_rng([4, seed])
     probes = random.lognormal(0, 0.5, (6, 2))
-    covariance = random_covariance(2, 0.04, random)
+    covariance = random_covariance(2, scale, random)
     keys = {"noise": {"covariance": covariance}, "weight": 10 ** random.uniform(-0.5, 1), "samples": 1999}
-    result = od.solve(od.MaskNoisy(probes, "power", **keys), seed=seed)
+    result = od.solve(od.MaskNoisy(probes, "power", significance=significance, **keys), seed=seed)
     threshold = result.metrics["threshold"]
     errors = noise(covariance, (50_000, 6), random)
     for prefix in ("", "naive_"):
         responses = np.array(result.solution[f"{prefix}responses"])
         rejected = true_utility_statistics(probes, responses, covariance, errors) > threshold
-        yield Interval(f"{prefix}confusion", *result.intervals[f"{prefix}confusion"], rejected.mean())
-    yield Error("the naive agent's true utility is rejected", bool(rejected[0]), SIGNIFICANCE)
+        yield Interval(f"{prefix}confusion", *result.intervals[f"{prefix}confusion"], float(rejected.mean()))
+    yield Error("the naive agent's true utility is rejected", bool(rejected[0]), significance)
     seen = np.array(result.solution["responses"]) + errors
     truth = np.mean(worst_cycle(savings(probes / deviations(probes, covariance), seen)) > threshold)
-    yield Interval("rejection_rate", *result.intervals["rejection_rate"], truth)
+    yield Interval("rejection_rate", *result.intervals["rejection_rate"], float(truth))
 
 
 def noisy_probes(seed):
@@ -172,17 +172,19 @@ def noisy_probes(seed):
     slacks = levels - levels[::-1] + multipliers * (probes * (responses[::-1] - responses)).sum(axis=1)
     spreads = std * multipliers * np.linalg.norm(responses[0] - responses[1])
     truth = 1 - norm.cdf((result.metrics["target"] - slacks) / spreads).prod()
-    yield Interval("failure_chance", *result.intervals["failure_chance"], truth)
+    yield Interval("failure_chance", *result.intervals["failure_chance"], float(truth))
 
 
 CASES = [
     Case("preference, two crossing budgets", crossing_pairs),
     Case("preference, 7 budgets of 3 goods", bronars),
     Case("detect, rows in mixed units", detector_intervals),
-    Case("detect, significance 0.7", partial(detector_intervals, significance=0.7)),
+    # Only with much noise and a lax test are the size and the rejection rate ever above 0.
+    Case("detect, much noise, significance 0.9", partial(detector_intervals, scale=0.5, significance=0.9)),
     Case("detect, 19 samples", partial(detector_intervals, samples=19)),
     Case("detect, CES maximisers", partial(false_alarm, ces_maximiser), seeds=1000),
     Case("detect, borderline maximisers", partial(false_alarm, borderline_maximiser), seeds=1000),
     Case("mask-noisy, correlated noise", noisy_mask),
+    Case("mask-noisy, much noise, significance 0.9", partial(noisy_mask, scale=0.5, significance=0.9)),
     Case("mask, two noisy probes", noisy_probes),
 ]

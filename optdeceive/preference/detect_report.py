@@ -26,7 +26,7 @@ def describe(detector: Detector, result: Result) -> list[str]:
         ["statistic", number(metrics["statistic"], 4)],
     ]
     for name, (low, high) in result.intervals.items():
-        interval = f"(95% from {number(low, 3)} to {number(high, 3)})"
+        interval = f"(95% from {number(low, 4)} to {number(high, 4)})"
         rows.append([name.replace("_", "-"), f"{number(metrics[name], 4)}{MEANINGS.get(name, '')}  {interval}"])
     return aligned(rows) + skipped
 

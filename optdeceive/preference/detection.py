@@ -160,7 +160,7 @@ class Detector:
         if self.significance**self.samples < TAIL:
             low = draws[:, -min(math.ceil(many) + 1, self.samples)]
         else:
-            low = min(-ndtri(self.significance), 0.0)
+            low = np.minimum(-ndtri(self.significance), 0.0)
         return quantile, np.minimum(low, quantile), np.maximum(high, quantile)
 
     def run(self, settings: Settings) -> Certificate:
