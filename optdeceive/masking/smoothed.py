@@ -79,7 +79,7 @@ def _descend(
     sources, first_rows, groups = np.unique(t, return_index=True, return_inverse=True)
     normals, white = random.standard_normal((*agent.probes.shape, DRAWS // 2)), agent.probes @ confusion.root
     noise, widths = np.einsum("pi,pin->pn", white[t], normals[s]), blur * np.linalg.norm(white[sources], axis=1)
-    noise = np.hstack([noise, -noise]) - confusion.threshold
+    noise = np.hstack([noise, -noise]) - confusion.threshold * confusion.spreads[pairs[0], None]
     unit = min(confusion.weight, float(start.multipliers[moving].mean()) * agent.limit)
     top = whole.naive.levels[moving].sum()
 
