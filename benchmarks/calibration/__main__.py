@@ -28,7 +28,7 @@ def coverage(intervals):
     given = [interval for interval in intervals if interval.given]
     if not given:
         return [f"0 of {len(intervals)}", "no interval", ""], True
-    share = statistics.mean(interval.covers for interval in given)
+    share = statistics.fmean(interval.covers for interval in given)
     widths = [interval.high - interval.low for interval in given if interval.closed]
     width = f"{statistics.median(widths):.3g}" if widths else "open"
     holds = share >= LEAST_COVERAGE or len(given) < FEWEST_INTERVALS
