@@ -1,7 +1,7 @@
 """Masks by their definitions, written apart from the package: plain loops, and SciPy's general solvers."""
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 
 W = np.array([0.5, 0.2, 0.3])
 # The keys of a family, its value and its gradient, for three goods.
@@ -59,6 +59,30 @@ def least_distance(probes, naive, target, starts, reduce=np.ravel, kept=None):
         found = minimize(lambda x: ((x - naive.ravel()) ** 2).sum(), first, method="SLSQP", tol=1e-12, **given)
         best = min(best, found.fun) if room(found.x).min() > -1e-9 else best
     return best
+
+
+def bundles_on_a_grid(probe, budget=LINEAR, steps=40):
+    """Of two goods: every mix, scaled by bisection to spend all, and then to spend less."""
+    shares = np.linspace(0, 1, steps + 1)
+    full = []
+    for share in shares:
+        mix = np.array([share, 1 - share]) / probe
+        scale = brentq(lambda scale, mix=mix: budget[0](probe, scale * mix) - 1, 0, 100)
+        full.append(scale * mix)
+    return np.concatenate([part * np.array(full) for part in shares[1:]])
+
+
+def least_distance_on_a_grid(probes, naive, target, value, kept, budget=LINEAR):
+    """For two probes of two goods, with these multipliers: the best of all pairs of bundles on a grid."""
+    grids = [bundles_on_a_grid(probe, budget) for probe in probes]
+
+    def lagrangian(k, grid):
+        return np.array([value(bundle) - kept[k] * budget[0](probes[k], bundle) for bundle in grid])
+
+    forwards = lagrangian(0, grids[0])[:, None] - lagrangian(0, grids[1])
+    backwards = lagrangian(1, grids[1]) - lagrangian(1, grids[0])[:, None]
+    first, second = (((grid - own) ** 2).sum(axis=1) for grid, own in zip(grids, naive, strict=True))
+    return (first[:, None] + second)[np.maximum(forwards, backwards) <= target].min()
 
 
 def passes_garp(probes, responses):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +16,12 @@ from optdeceive.masking.functions import Own, differences
 
 TRACE = 1e-6
 CELLS = 2**20  # pairs at a time
+NUDGE = 0.005  # of the most of a good that a budget buys
+STEADY = 0.15  # the most by which a nudge may change a steady multiplier, as a share of it
+
+# Which multipliers are fitted at the responses sent, and not kept from the naive ones: all, none, all if all are
+# steady, or each that is steady. The last is for probes that are not known in advance.
+Rule = Literal["fitted", "naive", "auto", "each"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +34,7 @@ class Agent:
     budget: BuiltIn | Own
     limit: float
     essential: Mask  # the goods that are always in use, because the gradients exist only then
-    fitted: bool = True  # whether the multipliers are fitted at the responses sent, or kept from the naive ones
+    rule: Rule = "auto"
     noun: str = "probe"  # in messages,
     first: int = 0  # with the number of the first
 
@@ -58,7 +64,41 @@ class Agent:
         return Labels({"probe": self.numbers[probes], "good": Coded(self.goods, goods)})
 
     def facing(self, probes: Floats, **changes: Any) -> "Agent":
-        return replace(self, probes=probes, **changes)
+        """The same agent with other probes. Its margins keep their meaning, so `auto` is not decided again."""
+        rule = self.rule
+        if rule == "auto":
+            rule = "fitted" if self.fitted else "naive"
+        return replace(self, probes=probes, rule=rule, **changes)
+
+    @cached_property
+    def steady(self) -> Mask:
+        """For each probe, whether only a real move of the naive response can change its fitted multiplier much.
+
+        At a corner, λ jumps when a trace of another good enters, and near one it turns on a tiny amount. A margin
+        that is measured with such a λ can be cut to nearly any target by a move that no observer would notice.
+        """
+        naive = self.naive
+        nudges = NUDGE * self.most
+        steady: Mask = np.all(naive.responses > 2 * nudges, axis=1)
+        if not steady.any():
+            return steady
+        before = self.fit(naive.responses, naive.used)
+        for alone in np.eye(len(self.goods)):
+            after = self.fit(naive.responses - nudges * alone * steady[:, None], naive.used)
+            steady &= np.abs(after / before - 1) <= STEADY
+        return steady
+
+    @cached_property
+    def fitted_probes(self) -> Mask:
+        if self.rule == "each":
+            return self.steady
+        fits_all = self.steady.all() if self.rule == "auto" else self.rule == "fitted"
+        return np.full(len(self), fits_all)
+
+    @cached_property
+    def fitted(self) -> bool:
+        """Whether any multiplier is fitted. Except by the rule `each`, all of them then are."""
+        return bool(self.fitted_probes.any())
 
     def require(self, holds: Any, x: Floats, key: str, fault: str, remedy: str) -> None:
         """For each bundle, or else name the probe."""
@@ -200,8 +240,12 @@ class Point:
 
     @cached_property
     def multipliers(self) -> Floats:
-        fitted_at = self if self.agent.fitted else self.agent.naive
-        return least_squares(*fitted_at.slopes, fitted_at.used)
+        agent = self.agent
+        if agent.fitted_probes.all() or self is agent.naive:
+            return least_squares(*self.slopes, self.used)
+        if not agent.fitted:
+            return agent.naive.multipliers
+        return np.where(agent.fitted_probes, least_squares(*self.slopes, self.used), agent.naive.multipliers)
 
     @cached_property
     def multiplier_slopes(self) -> Floats:
@@ -209,7 +253,14 @@ class Point:
         if not self.agent.fitted:
             return np.zeros_like(self.responses)
         sizes = self.responses + 0.05 * self.agent.soft
-        return differences(lambda moved: self.agent.fit(moved, self.used), self.responses, sizes)
+        slopes = differences(lambda moved: self.agent.fit(moved, self.used), self.responses, sizes)
+        return slopes * self.agent.fitted_probes[:, None]
+
+    @property
+    def largest_move(self) -> float:
+        """From a naive response, in shares of what its budget buys of each good."""
+        shares = np.abs(self.responses - self.agent.naive.responses) / self.agent.most
+        return float(shares.sum(axis=-1).max())
 
     def gaps(self, sources: Ints, sinks: "Point", columns: Any = slice(None)) -> Floats:
         """What the sinks' responses cost beyond the sources' own, on the sources' budgets."""

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from optdeceive.core.arrays import Floats
+from optdeceive.core.arrays import ROUNDING, Floats
 from optdeceive.core.certificate import Reader
 from optdeceive.core.errors import CheckFailed
-from optdeceive.core.sampling import differ_in_mean, fresh_seed, mean_interval
+from optdeceive.core.sampling import differ_in_mean, fresh_seed
 from optdeceive.core.settings import UNLIMITED
 from optdeceive.masking.agent import Agent, Point
 from optdeceive.masking.budgets import Linear
@@ -114,6 +114,27 @@ def predict(point: Point, seed: int) -> dict[str, Floats]:
     return {"naive_prediction_error": naive, "prediction_error": naive if same else Observer(point).errors(fresh)}
 
 
+def share_interval(shares: Floats) -> list[float]:
+    """At 95%, for the mean of numbers from 0 to 1, of which a rare few may be far larger than any that were drawn.
+
+    Each end is Gaffke's: a quantile of the mean under uniformly random weights, with one more draw at that end of the
+    range. The Beta law with the same two moments stands in for that mean's. For 0s and 1s this is Clopper-Pearson.
+    """
+    from scipy.special import betaincinv
+
+    ends = []
+    for extreme, level in ((0.0, 0.025), (1.0, 0.975)):
+        padded = np.append(np.clip(shares, 0, 1), extreme)
+        mean = padded.mean()
+        variance = padded.var() / (len(padded) + 1)
+        if variance < ROUNDING**2:
+            ends.append(extreme)
+            continue
+        concentration = mean * (1 - mean) / variance - 1
+        ends.append(float(betaincinv(mean * concentration, (1 - mean) * concentration, level)))
+    return ends
+
+
 def check_audit(point: Point, reader: Reader) -> tuple[dict[str, Any], dict[str, list[float]]]:
     """The metrics, and the intervals of those that are sampled."""
     metrics, intervals = dict[str, Any](), {}
@@ -124,7 +145,7 @@ def check_audit(point: Point, reader: Reader) -> tuple[dict[str, Any], dict[str,
         metrics |= {f"{prefix}{measure}": verdict[measure] for measure in MEASURES}
         metrics[name] = float(errors.mean()) if len(errors) else None
         if len(errors):
-            intervals[name] = np.clip(mean_interval(errors), 0, 1).tolist()
+            intervals[name] = share_interval(errors)
     unspent = np.maximum(point.agent.limit - point.spent, 0) / (point.agent.limit - point.agent.overhead)
     return metrics | {"unspent": float(unspent.mean().round(12))}, intervals
 

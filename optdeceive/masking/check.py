@@ -11,10 +11,11 @@ from optdeceive.core.problem import GAP_TOLERANCE, Candidate, Status, Verdict, c
 from optdeceive.core.result import Result
 from optdeceive.core.sampling import chance_interval, disagree, fresh_seed
 from optdeceive.core.settings import UNLIMITED
+from optdeceive.core.text import number
 from optdeceive.masking.agent import Point
 from optdeceive.masking.audit import retest_audit
 from optdeceive.masking.bounds.lower import check_bound
-from optdeceive.masking.goal import ACCURACY, Attempt, Goal
+from optdeceive.masking.goal import ACCURACY, LEAST_MOVE, Attempt, Goal, hides_nothing
 from optdeceive.masking.naive import optimality_errors
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def check(mask: "Mask", candidate: Candidate) -> Verdict:
     for prefix, seen in (("", point), ("naive_", naive)):
         metrics |= {f"{prefix}{name}_slack": value for name, value in seen.margins.items()}
     metrics |= figures
+    if reason := _why_no_mask(mask, point):
+        return Verdict(Status.FAILED, reason, metrics=metrics)
     if mask.failure:
         metrics |= {"failure_bound": mask.failure.bound(point), "failure_chance": None}
         if not metrics["failure_bound"] <= (mask.max_failure or 1) * (1 + 1e-9):
@@ -64,7 +67,35 @@ def check(mask: "Mask", candidate: Candidate) -> Verdict:
     if closes(cost - bound, cost) and bound >= 0.999 * cost:  # a small cost alone must not close the gap
         status = Status.OPTIMAL
     known = bound if goal.agent.built_in or bound or not cost else None
-    return Verdict(status, None, cost, known, metrics, solution, checks, intervals)
+    return Verdict(status, _on_multipliers(mask) if cost else None, cost, known, metrics, solution, checks, intervals)
+
+
+def _why_no_mask(mask: "Mask", point: Point) -> str | None:
+    """If a cut was asked for, and responses that meet the target are still the naive ones, or nearly."""
+    goal = mask.goal
+    naive_margin = goal.agent.naive.margins[goal.slack]
+    if goal.needs_masking:
+        if not hides_nothing(point, naive_margin, goal.target):
+            return None
+        cause = f"No mask: moving {number(point.largest_move, 2)} of a budget meets the target, and hides nothing."
+        if goal.agent.fitted and not goal.agent.steady.all():
+            return f"{cause} It changes only a fitted λ. Leave out `multipliers`."
+        return f"{cause} The {goal.slack} slack is too slight for a mask. Use the kind `mask-decoy`."
+    asks_for_a_cut = mask.margin_fraction is not None and mask.margin_fraction < 1
+    if asks_for_a_cut and naive_margin <= goal.rounding and point.largest_move < LEAST_MOVE:
+        cause = f"the {goal.slack} slack of the naive responses is not above 0, so there is no margin to cut"
+        return f"No mask is possible: {cause}. Use the kind `mask-decoy`."
+    return None
+
+
+def _on_multipliers(mask: "Mask") -> str | None:
+    """Which rule `auto` took, if not the usual one, or what `fitted` risks."""
+    agent = mask.agent
+    if mask.multipliers == "auto" and not agent.fitted:
+        return "Each λ is kept from the naive response, so that only a real move cuts the margin."
+    if agent.fitted and not agent.steady.all():
+        return "A tiny move changes a fitted λ here, so part of the cut may hide nothing. Leave out `multipliers`."
+    return None
 
 
 def _attempt(goal: Goal, point: Point, reader: Reader) -> Attempt:

@@ -12,6 +12,13 @@ from optdeceive.masking.agent import Agent, Point
 from optdeceive.masking.rows import Average, Order, Rows, Scan, Slacks
 
 ACCURACY = 1e-9  # of a margin, in units of the naive slacks
+LEAST_MOVE = 1e-4  # of a budget, for a cut of the whole margin: a hundred traces, and still nothing to an observer
+
+
+def hides_nothing(point: Point, naive_margin: float, target: float) -> bool:
+    """Whether the responses' move is mere rounding, beside the share of the margin that it is to cut."""
+    cut = naive_margin - target
+    return cut > 0 and point.largest_move < LEAST_MOVE * cut / max(abs(naive_margin), cut)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +42,13 @@ class Goal:
         return max(map(abs, naive.margins.values())) + 1e-3 * worth + 10 * ROUNDING / ACCURACY * largest(naive.levels)
 
     @property
+    def rounding(self) -> float:
+        """Of a slack."""
+        return 1e-3 * ACCURACY * self.scale
+
+    @property
     def needs_masking(self) -> bool:
-        """A naive margin that is only rounding needs none."""
-        return self.agent.naive.margins[self.slack] > self.target + 1e-3 * ACCURACY * self.scale
+        return self.agent.naive.margins[self.slack] > self.target + self.rounding
 
     @cached_property
     def families(self) -> list[Rows]:

@@ -18,7 +18,16 @@ from optdeceive.masking.bounds.lower import ENOUGH, Bounding
 from optdeceive.masking.goal import Attempt
 from optdeceive.masking.model import in_users_units
 from optdeceive.masking.report import CUT_SHORT
-from optdeceive.masking.search import RANK, cheapest_pairs, least_mask, meeting, over_goods, shrunk, steep_starts
+from optdeceive.masking.search import (
+    RANK,
+    cheapest_pairs,
+    copying_starts,
+    least_mask,
+    meeting,
+    over_goods,
+    shrunk,
+    steep_starts,
+)
 from optdeceive.program.program import Program
 from optdeceive.program.solvers import find_solver
 
@@ -65,7 +74,7 @@ def _bounded(attempt: Attempt, settings: Settings) -> tuple[Attempt, Bounding]:
             break
         starts = [] if bounding.suggestion is None else [bounding.suggestion]
         if bounding.value < 0.8 * attempt.cost and len(attempt.goal.agent) <= FEW:
-            starts += [_shaken(attempt.point), *steep_starts(attempt.goal)]
+            starts += [_shaken(attempt.point), *steep_starts(attempt.goal), *copying_starts(attempt.goal)]
         other = min((over_goods(attempt.goal, start, settings) for start in starts), key=RANK, default=attempt)
         if not other.met or other.cost > 0.99 * attempt.cost:
             break

@@ -10,9 +10,9 @@ from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import InputError
 from optdeceive.core.settings import UNLIMITED
 from optdeceive.core.spec import LabelList
-from optdeceive.masking.agent import Agent, Point
+from optdeceive.masking.agent import Agent, Point, Rule
 from optdeceive.masking.drawing import draw
-from optdeceive.masking.goal import Goal
+from optdeceive.masking.goal import Goal, hides_nothing
 from optdeceive.masking.probed import Tastes
 from optdeceive.masking.problem import Cost, Fraction
 from optdeceive.masking.reading import read_probes, rows_of_numbers
@@ -32,10 +32,18 @@ class Keys(Tastes):
     expected: Any = None
     goods: LabelList = ()
 
+    @property
+    def rule(self) -> Rule:
+        """A later probe must not change what the earlier slacks mean, so each decides for itself."""
+        return "each" if self.multipliers == "auto" else self.multipliers
+
 
 @dataclass(frozen=True, eq=False)
 class Reply:
-    """`margin` is the largest slack that this response forms with an earlier one, and `met` whether it is in bounds."""
+    """`margin` is the largest slack that this response forms with an earlier one.
+
+    `met` is whether that is within the target, and not merely through a move that is only rounding.
+    """
 
     response: Floats
     naive_response: Floats
@@ -73,6 +81,17 @@ class Record:
         return self.slacks(first, new).max(axis=-1, initial=-np.inf)
 
 
+def _room(agent: Agent) -> float:
+    return float(ROOM * agent.naive.multipliers[0] * agent.limit)
+
+
+def _share_of_naive_margin(expected: Agent, fraction: float) -> float:
+    if not Goal(expected, 0.0).needs_masking:
+        cause = "no mask is possible: the naive responses to these probes have no margin above 0 to cut"
+        raise InputError(cause, "Give probes that lead to different choices, or `margin`.", key=("expected",))
+    return fraction * expected.naive.margins["largest"]
+
+
 class OnlineMask:
     """Answers each probe as it comes, and never revises a response.
 
@@ -89,7 +108,7 @@ class OnlineMask:
         if self.keys.expected is not None:
             agent = self._begin(*read_probes(self.keys.expected, self.keys.goods))
             if self.keys.margin_fraction is not None:
-                self.target = self.keys.margin_fraction * agent.naive.margins["largest"]
+                self.target = _share_of_naive_margin(agent, self.keys.margin_fraction)
             self._record.add(
                 least_mask(
                     Goal(agent, PLANNED * self.target, by_distance=self.keys.cost == "distance"), UNLIMITED
@@ -129,15 +148,18 @@ class OnlineMask:
         found = (self._within(self.target, first, agent) for first in sorted({0, record.planned}))
         point = (fitting := next(filter(None, found), None)) or self._nearest(agent)
         margin = float(record.margin(record.planned, point))
+        naive_margin = float(record.margin(record.planned, agent.naive))
+        hollow = hides_nothing(point, naive_margin, self.target + _room(agent))
         record.add(point)
         self.margin = max(self.margin, margin)
-        return Reply(point.responses[0].copy(), agent.naive.responses[0].copy(), margin, fitting is not None)
+        met = fitting is not None and not hollow
+        return Reply(point.responses[0].copy(), agent.naive.responses[0].copy(), margin, met)
 
     def _within(self, target: float, first: int, agent: Agent, start: Point | None = None) -> Point | None:
         """A response that meets a target. Only the few earlier ones that stand in the way enter the programs."""
         point, working = agent.naive, np.empty(0, dtype=int)
         probes, responses, _ = self._record.since(first)
-        level = target + ROOM * agent.naive.multipliers[0] * agent.limit
+        level = target + _room(agent)
         while len(broken := np.flatnonzero((slacks := self._record.slacks(first, point)) > level)):
             if not len(broken := np.setdiff1d(broken, working)):
                 return None if start else self._within(target, first, agent, self._safest(first, agent))

@@ -19,7 +19,7 @@ from optdeceive.core.result import Result
 from optdeceive.core.spec import LabelList, Spec, spelt
 from optdeceive.io.files import files_read
 from optdeceive.masking import reading
-from optdeceive.masking.agent import Agent, Point
+from optdeceive.masking.agent import Agent, Point, Rule
 from optdeceive.masking.budgets import BudgetFamily
 from optdeceive.masking.families import Family
 from optdeceive.masking.functions import Budget, Utility
@@ -53,16 +53,23 @@ class Tastes(Spec):
     budget: Annotated[BudgetFamily, _or_own(Budget)] = Field(
         BudgetFamily.model_construct(), description="A family, or from Python an od.Budget. Linear by default."
     )
-    multipliers: Annotated[Literal["fitted", "naive"], spelt("fitted", "naive")] = Field(
-        "fitted", description="Whether each λ is fitted at the response sent, or kept from the naive one."
+    multipliers: Annotated[Literal["auto", "fitted", "naive"], spelt("auto", "fitted", "naive")] = Field(
+        "auto",
+        description="Whether each λ is fitted at the response sent, or kept from the naive one. "
+        "`auto` fits them unless a tiny move could change one much.",
     )
+
+    @property
+    def rule(self) -> Rule:
+        return self.multipliers
 
     def agent_for(self, probes: Floats, goods: list[str]) -> Agent:
         agent = reading.make_agent(probes, goods, self.utility, self.budget)
-        return replace(agent, fitted=self.multipliers == "fitted")
+        return replace(agent, rule=self.rule)
 
 
 class Probed(Problem, Tastes):
+    revision = 2
     shorthands: ClassVar = {name: f"utility.{name}" for name in ("family", "weights", "exponent", "shift")}
 
     probes: Numbers = Field(description="Rows of positive numbers, or a table with a column for each good.")
@@ -90,7 +97,7 @@ class Probed(Problem, Tastes):
 
     def following(self, **changes: Any) -> Self:
         problem = self.replace(**changes)
-        if not changes.keys() & Probed.model_fields.keys():
+        if not changes.keys() & Probed.model_fields.keys() and problem.rule == self.rule:
             problem._agent = self._agent  # which holds the naive responses
         return problem
 
@@ -98,13 +105,13 @@ class Probed(Problem, Tastes):
         """A user's function is known by some of its values, to a precision on which machines agree."""
         agent = self.agent
         yield agent.probes.astype("<f8")
-        yield orjson.dumps([len(agent), agent.limit, agent.fitted])
+        yield orjson.dumps([len(agent), agent.limit, self.multipliers != "naive"])
         if isinstance(self.utility, Family) and isinstance(self.budget, BudgetFamily):
             utility: Any = agent.utility
             names = [self.utility.family, self.budget.family]
             yield orjson.dumps([*names, utility.weights.tolist(), utility.parameter, *vars(agent.budget).values()])
         else:
-            bundles = reading.trial_bundles(few := agent.facing(agent.probes[:50]))
+            bundles = reading.trial_bundles(few := replace(agent, probes=agent.probes[:50]))
             yield " ".join(f"{value:.5e}" for value in np.r_[bundles.ravel(), few.levels(bundles).ravel()]).encode()
 
     def sent(self, solution: Mapping[str, Any]) -> Point:

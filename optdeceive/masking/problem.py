@@ -18,6 +18,7 @@ from optdeceive.core.result import Result
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.spec import Count, Number, spelt
 from optdeceive.masking import check, methods, report
+from optdeceive.masking.agent import Rule
 from optdeceive.masking.goal import Goal
 from optdeceive.masking.probed import Probed, random_agent
 from optdeceive.preference.detect import Noise
@@ -69,6 +70,11 @@ class Mask(Probed):
             if self.noise_model == "recomputed" and (near := (self.agent.probes < 2 * deviations).any(axis=1)).any():
                 cause = f"the noise often makes probe {near.argmax()} negative, and it then has no best response"
                 raise InputError(cause, "Give less noise, or another `noise_model`.", key=("probe_noise",))
+
+    @property
+    def rule(self) -> Rule:
+        """A fitted λ has no limit, so one response that nearly drops a good could drag any average down alone."""
+        return "naive" if self.multipliers == "auto" and self.slack == "average" else self.multipliers
 
     @cached_property
     def goal(self) -> Goal:

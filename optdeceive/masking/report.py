@@ -36,8 +36,9 @@ def audit_lines(agent: Agent, result: Result, *rows: list[str]) -> list[str]:
     before, after = (result.intervals.get(f"{prefix}prediction_error") for prefix in ("naive_", ""))
     if not (before and after):
         lines.append("  No demand is predicted where the Afriat numbers are too large to work with.")
-    elif kind != "mask-decoy" and metrics["distance"] and after[0] <= before[1]:
-        lines.append("  The observer predicts demand about as well as before. The kind `mask-decoy` hides more.")
+    elif kind != "mask-decoy" and metrics["distance"] and metrics["prediction_error"] <= before[1]:
+        how = "better than" if metrics["prediction_error"] < before[0] else "about as well as"
+        lines.append(f"  The observer predicts demand {how} before. The kind `mask-decoy` hides more.")
     if metrics["traces"]:
         traces = counted(metrics["traces"], "response")
         lines.append(f"  A mere trace of a good moves λ in {traces}. `multipliers: naive` rules that out.")
@@ -47,7 +48,8 @@ def audit_lines(agent: Agent, result: Result, *rows: list[str]) -> list[str]:
 def describe_mask(mask: "Mask", result: Result) -> list[str]:
     metrics, cost = result.metrics, result.objective
     if not metrics["distance"]:
-        return ["  The naive responses meet the target.", *audit_lines(mask.agent, result, _margins(mask, result))]
+        unchanged = "  The naive responses meet the target. Nothing is changed, and nothing is hidden."
+        return [unchanged, *audit_lines(mask.agent, result, _margins(mask, result))]
     rows = [["distance", number(metrics["distance"])], ["utility loss", number(metrics["utility_loss"])]]
     proved = "no bound is known for a function of your own"
     if result.bound is not None and cost:

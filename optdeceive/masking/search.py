@@ -23,6 +23,8 @@ from optdeceive.preference.worst_cycles import find_ccei
 RANK = attrgetter("rank")
 PAIRS = 6
 ROUNDS = 10
+LEFT_OVER = 30  # traces: an interior-point solver ends about this near to a floor
+TIDYING = 1e-5  # the share of the cost that dropping left-over traces may add
 
 
 def descend(goal: Goal, start: Attempt | Floats, settings: Settings) -> Attempt:
@@ -63,6 +65,22 @@ def steep_starts(goal: Goal) -> list[Floats]:
     return [start for cost, start in sorted(found, key=itemgetter(0))[:2] if cost < np.inf]
 
 
+def copying_starts(goal: Goal) -> list[Floats]:
+    """Between two corners, a utility that is not concave has a valley that no descent crosses. So each of the two
+    responses with the largest slack also starts at the other one's mix of goods."""
+    agent = goal.agent
+    if goal.slack != "largest" or agent.fitted or (agent.utility.concave and agent.naive_proved):
+        return []
+    scan = goal.scan(agent.naive)[0]
+    pair = divmod(int(scan.keys[scan.values.argmax()]), len(agent))
+    starts = []
+    for copier, original in (pair, pair[::-1]):
+        start = agent.naive.responses.copy()
+        start[copier] = start[original]
+        starts.append(agent.spending_all(start))
+    return starts
+
+
 def cheapest_pairs(goal: Goal) -> Ints:
     """By the linearisation of their slacks."""
     naive, rows = goal.agent.naive, Slacks(goal.target, 0.0)
@@ -99,7 +117,20 @@ def over_goods(goal: Goal, start: Floats, settings: Settings) -> Attempt:
                 continue
         if bold:
             break
-    return best
+    return _without_left_overs(best, settings)
+
+
+def _without_left_overs(attempt: Attempt, settings: Settings) -> Attempt:
+    """Where λ is kept, a trace of a good does nothing. It is left over from a start that used every good."""
+    goal = attempt.goal
+    agent = goal.agent
+    responses = attempt.point.responses
+    tiny = responses < LEFT_OVER * _entering(goal)
+    idle = tiny & ~agent.essential & ~agent.fitted_probes[:, None] & ~tiny.all(axis=1, keepdims=True)
+    if not (idle & attempt.point.used).any() or settings.seconds_left <= 0:
+        return attempt
+    trial = descend(goal, replace(attempt, point=agent.at(responses * ~idle)), settings)
+    return trial if trial.met and trial.cost <= attempt.cost * (1 + TIDYING) else attempt
 
 
 def _entering(goal: Goal) -> Floats:

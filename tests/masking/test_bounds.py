@@ -18,6 +18,7 @@ from optdeceive.masking.bounds.planes import plane_below, values_at
 from optdeceive.masking.bounds.proof import Proof
 from optdeceive.masking.bounds.reach import Reach, reach_bound
 from optdeceive.masking.drawing import draw
+from optdeceive.masking.search import least_mask
 from optdeceive.program.solvers import find_solver
 from tests.slacks import FAMILIES, family, probes
 
@@ -77,7 +78,8 @@ def test_planes_lie_below_the_function_on_small_and_large_boxes(name, budget):
 @pytest.mark.parametrize("name", FAMILIES)
 @pytest.mark.parametrize("budget", BUDGETS)
 def test_intervals_hold_the_multipliers_of_any_goods_in_use(name, budget):
-    goal = od.Mask(probes(6, 3), family(name), margin_fraction=0.3, budget=budget).goal
+    mask = od.Mask(probes(6, 3), family(name), margin_fraction=0.3, budget=budget, multipliers="fitted")
+    goal = mask.goal
     agent, random = goal.agent, np.random.default_rng(3)
     with np.errstate(all="ignore"):
         low, high = Reach(goal, np.full((6, 3), 0.05)).multipliers
@@ -85,14 +87,10 @@ def test_intervals_hold_the_multipliers_of_any_goods_in_use(name, budget):
     inside = (np.abs(samples - agent.naive.responses) <= 0.05).all(axis=-1)
     found = agent.at(samples).multipliers
     assert inside.mean() > 0.2 and ((low * (1 - 1e-9) <= found) & (found <= high * (1 + 1e-9)))[inside].all()
-    assert (
-        0
-        < reach_bound(goal)
-        <= od.solve(od.Mask(probes(6, 3), family(name), margin_fraction=0.3, budget=budget)).objective
-    )
+    assert 0 < reach_bound(goal) <= least_mask(goal, Settings()).cost
 
 
-@pytest.mark.parametrize(("seed", "utility"), list(enumerate(["power", "log", "linear", "ces", "quadratic", "power"])))
+@pytest.mark.parametrize(("seed", "utility"), list(enumerate(["power", "log", "linear", "ces", "power", "quadratic"])))
 def test_scip_lies_between_the_bound_and_the_answer(seed, utility):
     mask = od.Mask(probes(3, 2, seed), utility, margin_fraction=0.5, cost=("distance", "utility")[seed % 2])
     ours, program = od.solve(mask), mask.program("global")
@@ -102,7 +100,7 @@ def test_scip_lies_between_the_bound_and_the_answer(seed, utility):
 
 
 def test_global_closes_a_gap_that_our_bound_leaves():
-    mask = od.Mask(probes(4, 2), "linear", margin_fraction=0.3)
+    mask = od.Mask(probes(4, 2), "linear", margin_fraction=0.3, multipliers="fitted")
     local, best = od.solve(mask), od.solve(mask, "global")
     assert (local.status, best.status, best.solver) == ("local", "optimal", "scip")
     assert best.objective == approx(local.objective, rel=1e-5) and "solver-reported" in str(od.verify(mask, best))
@@ -110,7 +108,7 @@ def test_global_closes_a_gap_that_our_bound_leaves():
 
 def test_a_wide_gap_leads_to_other_goods():
     """A descent from the naive responses ends at 2.59. SCIP proves 1.140271."""
-    mask = od.Mask(probes(4, 3), {"family": "log", "shift": 1}, margin_fraction=0.3)
+    mask = od.Mask(probes(4, 3), {"family": "log", "shift": 1}, margin_fraction=0.3, multipliers="fitted")
     assert od.solve(mask).objective == approx(1.140271, rel=1e-5)
 
 

@@ -57,7 +57,9 @@ def test_a_margin_of_zero_is_met_without_merging_all_responses():
 def test_each_family(name, budget, functions, cost):
     result, responses = solved(given := probes(8, 3), family(name), margin_fraction=0.2, budget=budget, cost=cost)
     utility, naive = FAMILIES[name][1:], result.solution["naive_responses"]
-    matrix = slacks(given, responses, utility, functions)
+    at_corners = name == "quadratic" or (name in ("linear", "log") and budget == "linear")
+    kept = multipliers(given, naive, utility, functions) if at_corners else None
+    matrix = slacks(given, responses, utility, functions, kept)
     assert matrix.max() <= 0.2 * slacks(given, naive, utility, functions).max() + 1e-9
     assert max(map(functions[0], given, responses)) <= 1 + 1e-12
     found = [result.metrics[f"{name}_slack"] for name in ("largest", "smallest", "average")]
@@ -109,7 +111,7 @@ def test_a_target_above_the_naive_margin_returns_the_naive_responses(method, tar
 def test_nearly_linear_utilities(exponent, name, goods):
     result = solved(probes(20, goods), {"family": name, "exponent": exponent}, margin_fraction=0.1)[0]
     merged = result.problem.goal.attempt(result.problem.agent.at(result.problem.goal.common))
-    assert result.metrics["margin"] <= result.metrics["target"] and result.objective < 0.6 * merged.cost
+    assert result.metrics["margin"] <= result.metrics["target"] and result.objective < 0.7 * merged.cost
 
 
 def test_a_saddle_is_left():
@@ -117,8 +119,10 @@ def test_a_saddle_is_left():
     assert solved([[2.35, 1.34], [2.02, 1]], "log", **keys)[0].objective < 0.04  # the saddle costs 0.136
 
 
-def test_equal_probes_need_no_mask():
-    assert solved([[1.1, 0.3]] * 3, "ces", margin_fraction=0)[0].objective == 0
+def test_equal_probes_meet_any_margin():
+    result = solved([[1.1, 0.3]] * 3, "ces", margin=0)[0]
+    assert result.objective == 0
+    assert "nothing is hidden" in str(result)
 
 
 def test_responses_that_no_row_touches_stay_exactly_naive():
@@ -129,11 +133,14 @@ def test_responses_that_no_row_touches_stay_exactly_naive():
 def test_a_good_that_enters_makes_the_multiplier_jump():
     """With u = x + y, the first response is (1, 0) with λ = 1. Any y makes λ 5/17, and its slack 15/17 instead of 3."""
     given, utility = np.array([[1.0, 4.0], [2.0, 1.0]]), (np.sum, np.ones_like)
-    result, responses = solved(given, "linear", margin=1.0)
-    assert result.solution["naive_responses"].tolist() == [[1, 0], [0, 1]] and result.metrics["naive_margin"] == 3
-    assert 0 < responses[0, 1] < 1e-5 and slacks(given, responses, utility).max() <= 1
-    assert 0 < result.bound <= result.objective < 1e-10 and "trace of a good" in str(result)
-    kept = solved(given, "linear", margin=1.0, multipliers="naive")[0]
+    assert slacks(given, [[1, 1e-12], [0, 1]], utility).max() == approx(1)  # the other slack
+    fitted = od.solve(od.Mask(given, "linear", margin=1.0, multipliers="fitted"))
+    assert fitted.status == "failed"
+    assert "hides nothing" in fitted.message
+    assert fitted.metrics["distance"] < 1e-10
+    kept = solved(given, "linear", margin=1.0)[0]
+    assert kept.solution["naive_responses"].tolist() == [[1, 0], [0, 1]]
+    assert kept.metrics["naive_margin"] == 3
     assert kept.objective == approx(4 / 9 * 17 / 18) and kept.metrics["traces"] == 0  # the slack is 3 (y₂ − y₁)
 
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from pytest import approx
+from scipy.stats import binomtest
 
 import optdeceive as od
-from optdeceive.masking.audit import fresh_probes
-from tests.slacks import FAMILIES, SQUARED, family, passes_garp, probes, slacks
+from optdeceive.masking.audit import fresh_probes, share_interval
+from tests.slacks import FAMILIES, SQUARED, family, multipliers, passes_garp, probes, slacks
 
 
 @pytest.mark.parametrize(("fraction", "garp", "ccei"), [(0.8, True, 1), (0.5, False, 0.999), (0.1, False, 0.992)])
@@ -34,6 +35,22 @@ def test_predictions_are_the_recovered_utilitys():
     ):
         true_shares = 1 / prices / (1 / prices).sum()
         assert error == approx(np.abs(utility.demand(prices).bundle * prices - true_shares).sum() / 2, abs=1e-8)
+
+
+@pytest.mark.parametrize("wrong", [0, 1, 7, 100])
+def test_the_interval_of_errors_that_are_all_or_nothing_is_exact(wrong):
+    errors = (np.arange(100) < wrong).astype(float)
+    assert share_interval(errors) == approx(binomtest(wrong, 100).proportion_ci())
+
+
+def test_the_interval_allows_for_rare_large_errors():
+    """The normal approximation covers this mean in about two samples of three."""
+    random = np.random.default_rng(0)
+    samples = np.where(random.random((300, 100)) < 0.01, 0.9, random.uniform(0, 0.02, (300, 100)))
+    low, high = np.transpose([share_interval(sample) for sample in samples])
+    truth = 0.01 * 0.9 + 0.99 * 0.01
+    assert ((low <= truth) & (truth <= high)).mean() >= 0.95
+    assert np.median(high - low) < 0.06
 
 
 @pytest.mark.parametrize(("goods", "utility"), [(2, "power"), (4, "linear"), (2, od.Utility(lambda b: b[0] * b[1]))])
@@ -67,13 +84,16 @@ def test_a_shift_out_of_reach_says_what_is_not():
 def test_online_replies_are_true_and_final(name):
     given, utility = probes(15, 3), FAMILIES[name][1:]
     online, sent = od.OnlineMask(family(name), margin_fraction=0.4, expected=probes(40, 3, 2)), []
+    rates = []
     for count, probe in enumerate(given, 1):
         reply = online.respond(probe)
         sent.append(reply.response.copy())
         reply.response[:] = 0
         assert (online.responses == sent).all() and probe @ sent[-1] <= 1 + 1e-12
+        at_a_corner = (probe * reply.naive_response).min() < 0.01
+        rates.extend(multipliers([probe], [reply.naive_response if at_a_corner else sent[-1]], utility))
         if count > 1:
-            matrix = slacks(given[:count], sent, utility)
+            matrix = slacks(given[:count], sent, utility, kept=rates)
             assert reply.margin == approx(max(matrix[-1].max(), matrix[:, -1].max()), abs=1e-9)
             assert reply.met == (reply.margin <= online.target + 1e-7) and online.margin == approx(matrix.max())
     assert online.margin <= online.target + 1e-7 and len(online) == 15
@@ -98,7 +118,7 @@ def test_expected_probes_keep_later_ones_answerable():
 
 @pytest.mark.parametrize(("lopsided", "most"), [([0.1, 10], 1.25), ([0.05, 20], 3), ([1e-10, 1e10], np.inf)])
 def test_a_probe_with_no_answer_gets_the_least_margin(lopsided, most):
-    online = od.OnlineMask("power", margin=1)
+    online = od.OnlineMask("power", margin=1, multipliers="fitted")
     reply = [online.respond(probe) for probe in ([1, 2], [2, 0.4], lopsided)][-1]
     assert not reply.met and 1 < reply.margin < most  # on a grid, the least for the first is 1.198
     assert all(online.respond(probe).response.min() > 0 for probe in probes(4, 2))
