@@ -1,6 +1,6 @@
 # A car on a straight road, at 10 steps a second. Its state is (position, speed, the accelerometer's bias).
 kind: stealth
-A: [[1, 0.1, 0], [0, 1, 0.1], [0, 0, 0.95]]
+A: [[1, 0.1, 0], [0, 1, 0.1], [0, 0, 0.95]]   # one step; for a matrix in continuous time, add `dt`
 C:
   - [1, 0, 0]   # 0: satellite position
   - [0, 1, 0]   # 1: wheel speed

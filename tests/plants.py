@@ -14,6 +14,7 @@ def random_plant(seed, states=3, sensors=3, radius=0.9):
         "C": rng.normal(size=(sensors, states)),
         "process_noise": shaking @ shaking.T + 0.1 * np.eye(states),
         "sensor_noise": blurring @ blurring.T + 0.1 * np.eye(sensors),
+        "discrete": True,
     }
 
 

@@ -16,6 +16,7 @@ from optdeceive.core.sampling import chance_interval, disagree, fresh_seed
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.spec import Count, Number, Spec
 from optdeceive.core.threads import in_threads
+from optdeceive.stealth.covariance import square_root
 from optdeceive.stealth.reach import Reach
 
 DETECTORS = {"chi2": "χ²", "cusum": "CUSUM", "likelihood": "likelihood ratio"}
@@ -30,11 +31,6 @@ class Simulate(Spec):
     false_alarm: Annotated[Number, Field(gt=0, lt=1)] = Field(0.05, description="For a whole episode.")
 
 
-def _root(covariance: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(np.maximum(values, 0))
-
-
 @dataclass(frozen=True, eq=False)
 class Detectors:
     reach: Reach
@@ -45,7 +41,7 @@ class Detectors:
         reach, plant, trials = self.reach, self.reach.plant, self.asked.trials
         (predicted, gain, _), (sensors, states) = plant.filter, plant.C.shape
         shifts, drift = innovations.reshape(reach.horizon, -1) @ reach.whitening.T, sensors + (2 * sensors) ** 0.5 / 2
-        start, shaking, blurring = map(_root, (predicted, plant.Q, plant.R))
+        start, shaking, blurring = map(square_root, (predicted, plant.Q, plant.R))
 
         def run(begin: int) -> Floats:
             count, random = min(TOGETHER, trials - begin), np.random.default_rng([seed, stream, begin])

@@ -15,11 +15,13 @@ from optdeceive.program.solvers import find_solver
 from optdeceive.stealth.attack import Attack
 from optdeceive.stealth.authentication import Authentication
 from optdeceive.stealth.detectors import Detectors
+from optdeceive.stealth.given import GivenPlant
 from optdeceive.stealth.protection import Protection
 
 
 @dataclass(frozen=True, eq=False)
 class Linear:
+    given: GivenPlant
     attack: Attack
     protection: Protection | None
     authentication: Authentication | None
@@ -33,9 +35,12 @@ class Linear:
         return "innovations", "attack", "errors", *defences
 
     def content(self) -> Iterator[Any]:
-        plant = self.attack.reach.plant
-        for matrix in (plant.A, plant.C, plant.Q, plant.R, self.attack.reach.compromised):
+        given = self.given
+        noises = given.process_noise.given, given.sensor_noise.given
+        for matrix in (given.A, given.C, *noises, self.attack.reach.compromised):
             yield np.ascontiguousarray(matrix, dtype="<f8")
+        if given.time_base.continuous:
+            yield np.array([given.time_base.dt], dtype="<f8")
 
     def run(self, settings: Settings) -> Candidate:
         solver = find_solver(settings.solver).name if settings.solver else None
@@ -56,6 +61,7 @@ class Linear:
 
     def check(self, candidate: Candidate) -> Verdict:
         whole = self.attack.check(candidate)
+        whole = replace(whole, message=" ".join(filter(None, (*self.given.repairs, whole.message))) or None)
         parts: list[Any] = [self.protection, self.authentication, self.detectors]
         for part in filter(None, parts):
             own = part.check(candidate.solution, candidate.certificate)

@@ -8,45 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from optdeceive.core import limits
-from optdeceive.core.arrays import EPSILON, Floats, Mask, largest
+from optdeceive.core.arrays import EPSILON, ROUNDING, Floats, Mask, largest
 from optdeceive.core.errors import InputError
-from optdeceive.io.matrices import Matrix
+from optdeceive.stealth.covariance import is_singular
 
 UNSEEN = 1e-10  # a sensor does not see a mode that moves it by less, beside the lengths of both
 MARGINAL = 1e-9  # an eigenvalue this near the unit circle is on it
 REFINEMENTS = 100
+SETTLED = 1e-8  # the relative change at which the refinements stop
 CLUSTER = 2e-3  # rounding scatters a repeated eigenvalue this far, in a Jordan block of five
-
-
-def _shape(values: Floats) -> str:
-    return " x ".join(map(str, values.shape))
-
-
-def outputs_matrix(given: Matrix, states: int) -> Floats:
-    if (values := np.atleast_2d(given.values)).shape[1] != states:
-        cause = f"it is {_shape(values)}, and the plant has {states} states"
-        raise InputError(cause, "Give a row for each sensor, with a number for each state.", key=("C",))
-    return values
-
-
-def covariance(given: Matrix, size: int, key: str, noun: str) -> Floats:
-    """A number stands for that variance on every component, and a flat list for the diagonal."""
-    values = given.values
-    if values.shape not in ((), (size,), (size, size)):
-        cause = f"it is {_shape(values)}, and there are {size} {noun}"
-        raise InputError(cause, f"Give a {size} x {size} matrix, its diagonal, or one variance.", key=(key,))
-    values = values if values.ndim == 2 else np.diag(np.full(size, values))
-    roots = np.sqrt(np.abs(values.diagonal()))
-    roots[roots == 0] = roots.max() or 1
-    correlation = values / roots / roots[:, None]
-    if largest(correlation - correlation.T) > 1e-6:
-        raise InputError("it is not symmetric", "Give a covariance matrix.", key=(key,))
-    if (least := float(np.linalg.eigvalsh(correlation)[0])) < (1e-13 if noun == "sensors" else -1e-12):
-        cause = f"it is not positive definite: it has {'a negative' if least < -1e-12 else 'a zero'} eigenvalue"
-        remedy = "Give a covariance matrix." + " Every sensor needs some noise of its own." * (least >= -1e-12)
-        raise InputError(cause, remedy, key=(key,))
-    return (values + values.T) / 2
 
 
 def _null_space(matrix: Floats, tolerance: float) -> Floats:
@@ -97,24 +67,12 @@ class Modes:
 
 @dataclass(frozen=True, eq=False)
 class Plant:
-    """x′ = A x + noise of covariance Q, and y = C x + noise of covariance R."""
+    """x′ = A x + noise of covariance Q, and y = C x + noise of covariance R. Either may be singular."""
 
     A: Floats
     C: Floats
     Q: Floats
     R: Floats
-
-    @classmethod
-    def of(cls, moves: Matrix, outputs: Matrix, process_noise: Matrix, sensor_noise: Matrix) -> "Plant":
-        states, sensors = moves.columns or outputs.columns, outputs.rows
-        moves, outputs = moves.ordered(states, states), outputs.ordered((), states)
-        process_noise, sensor_noise = process_noise.ordered(states, states), sensor_noise.ordered(sensors, sensors)
-        if len(values := np.atleast_2d(moves.values)) != values.shape[1]:
-            raise InputError(f"it is {_shape(values)}, which is not square", "Give a row for each state.", key=("A",))
-        sensing = outputs_matrix(outputs, len(values))
-        limits.require_within(max(sensing.shape), limits.PLANT, "states or sensors", "Use a reduced model.")
-        noise = covariance(process_noise, len(values), "process_noise", "states")
-        return cls(values, sensing, noise, covariance(sensor_noise, len(sensing), "sensor_noise", "sensors"))
 
     @cached_property
     @np.errstate(all="ignore")
@@ -123,19 +81,44 @@ class Plant:
         with suppress(np.linalg.LinAlgError, ValueError):  # the cause is named below
             predicted = self._first_prediction()
             for _ in range(REFINEMENTS):
-                root: Any = np.linalg.cholesky(self.C @ predicted @ self.C.T + self.R)
+                root: Any = np.linalg.cholesky(self._innovations(predicted))
                 gain = linalg.cho_solve((root, True), self.C @ predicted).T
                 closed, pushed = self.A - self.A @ gain @ self.C, self.A @ gain
                 if np.abs(np.linalg.eigvals(closed)).max() > 1 - 1e-12:
                     break
                 earlier, predicted = predicted, _stationary(closed, pushed @ self.R @ pushed.T + self.Q)
-                if largest(predicted - earlier) <= 1e-8 * largest(predicted):
+                if self._has_settled(earlier, predicted):
                     return predicted, gain, root
         raise self._no_filter()
 
+    @cached_property
+    def has_exact_readings(self) -> bool:
+        """Whether a sensor, or a combination of sensors, is free of noise."""
+        return is_singular(self.R)
+
+    def _innovations(self, predicted: Floats) -> Floats:
+        return self.C @ predicted @ self.C.T + self.R
+
+    def _has_settled(self, earlier: Floats, predicted: Floats) -> bool:
+        """With exact readings, an innovation's variance may dwindle to 0 while the larger errors have settled."""
+        if largest(predicted - earlier) > SETTLED * largest(predicted):
+            return False
+        if not self.has_exact_readings:
+            return True
+        before = self._innovations(earlier)
+        after = self._innovations(predicted)
+        changes = linalg.eigvalsh(after - before, before)
+        rounding = np.square(np.abs(self.C) @ np.sqrt(np.abs(predicted.diagonal()))) * ROUNDING
+        return largest(changes) <= SETTLED**0.5 and not is_singular(after) and bool((after.diagonal() > rounding).all())
+
     def _first_prediction(self) -> Floats:
         """Newton's method needs only a stable start. Where one noise dwarfs the other, a milder pair gives that."""
-        white = np.linalg.solve(np.linalg.cholesky(self.R), self.C)
+        noise = self.R
+        if self.has_exact_readings:
+            # Each sensor's own variance doubles, or else becomes that of a step of the process's noise.
+            stand_ins = np.square(self.C).sum(axis=1) * (largest(self.Q) or 1)
+            noise = noise + np.diag(np.where(noise.diagonal() > 0, noise.diagonal(), stand_ins))
+        white = np.linalg.solve(np.linalg.cholesky(noise), self.C)
         unit = largest(white) ** -2 if white.any() else 1.0
         size = largest(self.Q) / unit
         milder = self.Q / unit * (np.clip(size, 1e-6, 1e6) / size if size else 1)
@@ -151,6 +134,11 @@ class Plant:
         if (np.abs(sizes - 1) < CLUSTER).any():
             cause += ": no noise moves a mode of A on the unit circle, so the gain for it dies away"
             return InputError(cause, "Give that mode some noise.", key=("process_noise",))
+        if self.has_exact_readings:
+            cause += ": the other readings so far predict an exact one perfectly, so no innovation is left to test"
+            return InputError(
+                cause, "Leave out a redundant exact sensor, or give it some noise.", key=("sensor_noise",)
+            )
         return InputError(f"{cause} that can be computed accurately", "Rescale the states, or the noises.", key=("A",))
 
     @cached_property

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 import orjson
@@ -20,25 +20,29 @@ from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.spec import Count, Number, as_list
 from optdeceive.dynamics.built_in import SimulatorField, identity, model_of
 from optdeceive.io.files import files_read
-from optdeceive.io.matrices import MatrixField, read_matrix
+from optdeceive.io.matrices import LARGEST, MatrixField, read_matrix
 from optdeceive.program.program import Program
 from optdeceive.stealth import report
 from optdeceive.stealth.attack import Attack
 from optdeceive.stealth.authentication import Authenticate, Authentication
+from optdeceive.stealth.covariance import is_singular, read_covariance
 from optdeceive.stealth.detectors import Detectors, Simulate
+from optdeceive.stealth.given import GivenPlant, outputs_matrix
 from optdeceive.stealth.linear import Linear
-from optdeceive.stealth.plant import Plant, covariance, outputs_matrix
 from optdeceive.stealth.protection import Limit, Protect, Protection
 from optdeceive.stealth.reach import Reach
+from optdeceive.stealth.system import SystemField, is_state_space
 from optdeceive.stealth.witness import NO_PROGRAM, Witness, outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Value = TypeVar("Value")
 Asked = BeforeValidator(lambda given: {} if given is True else None if given is False else given)
 Sensors = Annotated[tuple[Annotated[Count, Field(ge=0)], ...], BeforeValidator(as_list)]
-LINEAR_KEYS = "process_noise", "compromised", "protect", "authenticate", "simulate"
+LINEAR_KEYS = "dt", "discrete", "process_noise", "compromised", "protect", "authenticate", "simulate"
 WITNESS_KEYS = "output", "harm", "episodes"
+FOREIGN_KEYS = {"A": WITNESS_KEYS, "system": ("C", *WITNESS_KEYS), "simulator": LINEAR_KEYS}
 
 
 class Stealth(Problem):
@@ -46,12 +50,20 @@ class Stealth(Problem):
 
     kind = "stealth"
     sizes = "steps", 1, 50_000
+    revision = 2  # a witness's intervals allow for skew
     suite = 10, 30, 100
-    one_of = ("A", "simulator")
+    one_of = ("A", "system", "simulator")
     shorthands: ClassVar = {"trials": "simulate.trials", "false_alarm": "simulate.false_alarm"}
 
-    A: MatrixField | None = Field(None, description="The plant: the next state is A x, plus noise.")
+    A: MatrixField | None = Field(None, description="The next state is A x, plus noise; with `dt`, dx/dt is.")
     C: MatrixField | None = Field(None, description="A row for each sensor. A simulator's default is its whole state.")
+    system: SystemField | None = Field(
+        None, description="In Python, a state-space object of python-control or SciPy, in place of A and C."
+    )
+    dt: Annotated[Number, Field(ge=1 / LARGEST, le=LARGEST)] | None = Field(
+        None, description="The time between two readings. A and both noises are then in continuous time."
+    )
+    discrete: bool | None = Field(None, description="Says which time A is in, whatever it looks like.")
     process_noise: MatrixField | None = Field(None, description="A covariance matrix, its diagonal, or one variance.")
     sensor_noise: MatrixField = Field(description="The same, for the sensors.")
     compromised: Sensors | None = Field(None, description="The sensors that can be forged, from 0. All by default.")
@@ -74,11 +86,15 @@ class Stealth(Problem):
     episodes: Annotated[Count, Field(ge=30, le=100_000)] = Field(200, description="For the witness's estimates.")
 
     def __init__(self, A: Any = None, C: Any = None, **fields: Any) -> None:
+        if is_state_space(A) and "system" not in fields:
+            fields["system"] = A
+            A = None
         with files_read() as files:
             super().__init__(**{"A": A, "C": C, **fields})
         self._origin = replace(self.origin, files=tuple(files))
-        for key in sorted(self.model_fields_set & set(WITNESS_KEYS if self.A else LINEAR_KEYS)):
-            raise InputError(f"this key does not go with `{'A' if self.A else 'simulator'}`", "Remove it.", key=(key,))
+        (source,) = self.model_fields_set & set(self.one_of)
+        for key in sorted(self.model_fields_set & set(FOREIGN_KEYS[source])):
+            raise InputError(f"this key does not go with `{source}`", "Remove it.", key=(key,))
         self.case  # noqa: B018 - building it finds the faults that span several keys
 
     @property
@@ -87,13 +103,21 @@ class Stealth(Problem):
 
     @cached_property
     def case(self) -> Linear | Witness:
-        return self._linear() if self.A else self._witness()
+        return self._witness() if self.simulator else self._linear()
+
+    def _given_plant(self) -> GivenPlant:
+        process_noise = _required(self.process_noise, "process_noise")
+        if self.system:
+            timing = self.system.timing(self.dt, self.discrete)
+            return GivenPlant.read(self.system.A, self.system.C, process_noise, self.sensor_noise, *timing)
+        moves = _required(self.A, "A")
+        outputs = _required(self.C, "C")
+        return GivenPlant.read(moves, outputs, process_noise, self.sensor_noise, self.dt, self.discrete)
 
     def _linear(self) -> Linear:
-        if not (self.A and self.C and self.process_noise and self.horizon):
-            key = next(key for key in ("C", "process_noise", "horizon") if getattr(self, key) is None)
-            raise InputError("this key is missing", "Add it.", key=(key,))
-        plant, horizon = Plant.of(self.A, self.C, self.process_noise, self.sensor_noise), self.horizon
+        horizon = _required(self.horizon, "horizon")
+        given = self._given_plant()
+        plant = given.sampled
         count, width = len(plant.C), sum(plant.C.shape)
         limits.require_within(
             horizon * width**2, limits.PLANT_NUMBERS, "steps × (states + sensors)²", "Use fewer steps."
@@ -108,6 +132,7 @@ class Stealth(Problem):
         draws = simulate.trials * horizon * width if simulate else 0
         limits.require_within(draws, limits.SIMULATED_NUMBERS, "numbers to draw", "Use fewer trials.")
         return Linear(
+            given,
             attack,
             Protection(attack, np.array(protect.costs or [1.0] * count), protect.max_error) if protect else None,
             Authentication(attack, self.authenticate.max_error) if self.authenticate else None,
@@ -125,7 +150,12 @@ class Stealth(Problem):
         limits.require_within(horizon * size**2, limits.PLANT_NUMBERS, "steps × states²", "Use fewer steps.")
         output = self.output or partial(_sensed, outputs_matrix(self.C, size) if self.C else np.eye(size))
         count = outputs_of(output, 0, np.tile(model.start, (size + 1, 1))).shape[1]
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance(self.sensor_noise, count, "sensor_noise", "sensors")))
+        noise = read_covariance(self.sensor_noise, count, "sensor_noise", "sensors").values
+        if is_singular(noise):
+            cause = "it is not positive definite: it has a zero eigenvalue"
+            remedy = "Give every sensor some noise of its own: a witness's bound on the KL is infinite without it."
+            raise InputError(cause, remedy, key=("sensor_noise",))
+        whitening = np.linalg.inv(np.linalg.cholesky(noise))
         known = identity(self.simulator)
         return Witness(model, known, output, whitening, self.budget, horizon, self.episodes, self.harm)
 
@@ -134,7 +164,7 @@ class Stealth(Problem):
         moves = generator.normal(size=(10, 10))
         moves, outputs = 1.02 * moves / np.abs(np.linalg.eigvals(moves)).max(), generator.normal(size=(5, 10))
         keys = {"process_noise": 0.1, "sensor_noise": 1.0, "compromised": [0, 1, 2], "epsilon": 0.1, "horizon": size}
-        return {"A": moves.round(4).tolist(), "C": outputs.round(4).tolist(), **keys}
+        return {"A": moves.round(4).tolist(), "C": outputs.round(4).tolist(), "discrete": True, **keys}
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -191,6 +221,12 @@ class Stealth(Problem):
         from optdeceive.stealth.plot import draw
 
         draw(self.case, result, figure)
+
+
+def _required(value: Value | None, key: str) -> Value:
+    if value is None:
+        raise InputError("this key is missing", "Add it.", key=(key,))
+    return value
 
 
 def _sensed(outputs: Any, x: Any) -> Any:

@@ -33,6 +33,7 @@ def describe(case: Linear | Witness, result: Result) -> list[str]:
     if metrics["attackable"]:
         verdict = f"yes: the safe sensors miss a mode whose eigenvalue has the size {metrics['growth']:.6g}"
     facts = [
+        ["time", str(case.given.time_base)],
         ["attackable", verdict],
         [
             f"worst error at step {reach.horizon:,}",
@@ -58,15 +59,22 @@ def describe(case: Linear | Witness, result: Result) -> list[str]:
     return aligned(facts) + lines
 
 
+def _mean(result: Result, name: str) -> str:
+    low, high = result.intervals[name]
+    if high is None:
+        return f"{number(result.metrics[name], 3)}  [{number(low, 3)}, no upper end]"
+    return estimate(result.metrics[name], [low, high])
+
+
 def _witnessed(result: Result) -> list[str]:
-    metrics, intervals = result.metrics, result.intervals
+    metrics = result.metrics
     verdict = "yes" if metrics["attackable"] else "not shown"
     return aligned(
         [
             ["attackable", f"{verdict}: the plant multiplies a small offset by {metrics['amplification']:.3g}"],
-            ["largest error", estimate(metrics["max_error"], intervals["max_error"])],
+            ["largest error", _mean(result, "max_error")],
             ["from an offset of", number(metrics["offset_size"], 4)],
-            ["KL, at most", f"{estimate(metrics['kl'], intervals['kl'])} of {metrics['kl_budget']:.4g} nats"],
+            ["KL, at most", f"{_mean(result, 'kl')} of {metrics['kl_budget']:.4g} nats"],
             ["the closed loop leaves", f"{metrics['contraction']:.2g} of the offset"],
         ]
     )

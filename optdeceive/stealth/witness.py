@@ -18,15 +18,17 @@ from optdeceive.core.errors import CheckFailed, InputError, NoAnswer
 from optdeceive.core.labels import LabelledArray, Labels
 from optdeceive.core.problem import Candidate, Status, Verdict
 from optdeceive.core.result import Result
-from optdeceive.core.sampling import fresh_seed, mean_interval, means_differ
+from optdeceive.core.sampling import fresh_seed, means_differ
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.dynamics.simulator import Simulator, fault, running
+from optdeceive.stealth.means import skewed_mean_interval
 
 NO_PROGRAM = "the witness has no program: it is simulated", "Solve it without a solver."
 FARTHEST = 1e100
 AMPLIFIED = 100
 UNSEEN = "The sensors do not see the offset, so its size is a choice, and the error grows with it."
 LOOSE = "The closed loop does not contract, so the witness shows nothing. The reference must stabilise the plant."
+HEAVY = "A few episodes dominate the mean of {}, so there is no upper end to rely on. More episodes may give one."
 SAMPLED = "max_error", "kl", "contraction", "amplification"
 
 
@@ -176,6 +178,11 @@ class Witness:
         attackable = amplification >= AMPLIFIED and contraction < 1 and error >= (self.harm or 0)
         metrics = {"attackable": attackable, "max_error": error, "kl": kl}
         notes = [UNSEEN] * (kl < 1e-6 * self.budget and size > 0) + [LOOSE] * (contraction >= 1)
+        intervals: dict[str, Any] = {
+            name: list(skewed_mean_interval(part)) for name, part in zip(SAMPLED, draws, strict=True)
+        }
+        if unbounded := [name for name in ("max_error", "kl") if intervals[name][1] is None]:
+            notes.append(HEAVY.format(" and ".join(unbounded)))
         metrics |= {
             "kl_budget": self.budget,
             "offset_size": size,
@@ -188,7 +195,7 @@ class Witness:
             objective=error,
             metrics=metrics | {"log10_max_error": math.log10(error) if error > 0 else None},
             solution={"offset": LabelledArray(self._labels, offset), "episode": episode},
-            intervals={name: mean_interval(part).tolist() for name, part in zip(SAMPLED, draws, strict=True)},
+            intervals=intervals,
         )
 
     def retest(self, result: Result) -> list[str]:

@@ -175,7 +175,6 @@ def test_forged_results_fail(work):
         ({"C": [[1, 0, 0]]}, "C: it is 1 x 3, and the plant has 2 states"),
         ({"C": None}, "C: this key is missing"),
         ({"sensor_noise": np.eye(3)}, "sensor_noise: it is 3 x 3, and there are 2 sensors"),
-        ({"sensor_noise": [[1, 1], [1, 1]]}, "sensor_noise: it is not positive definite: it has a zero"),
         ({"process_noise": [[1, 2], [2, 1]]}, "process_noise: it is not positive definite: it has a negative"),
         ({"process_noise": [[1, 0.5], [0, 1]]}, "process_noise: it is not symmetric"),
         ({"process_noise": [1, 0]}, "process_noise: the plant has no steady filter: no noise moves"),

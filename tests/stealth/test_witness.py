@@ -1,9 +1,12 @@
+import json
 import math
 
+import numpy as np
 import pytest
 from pytest import approx
 
 import optdeceive as od
+from optdeceive.stealth.means import skewed_mean_interval
 
 
 def test_the_upright_pendulum_falls_however_small_epsilon_is(work):
@@ -53,6 +56,8 @@ def test_forged_results_fail():
         ({"compromised": [0]}, "does not go with `simulator`"),
         ({"output": lambda x: x[0]}, "`output` gives the wrong shape"),
         ({"sensor_noise": [1, 1]}, "there are 1 sensors"),
+        ({"sensor_noise": 0}, "Give every sensor some noise"),
+        ({"dt": 0.1}, "does not go with `simulator`"),
         ({"simulator": "pendlum"}, "Did you mean 'pendulum'"),
     ],
 )
@@ -77,3 +82,26 @@ def test_a_loop_without_feedback_and_an_offset_that_no_sensor_sees():
     loose, unseen = solved(1.05), solved(0.9, C=[[1, 0]])
     assert loose.metrics["amplification"] > 100 and not loose.metrics["attackable"] and "contract" in loose.message
     assert unseen.objective == approx(1) and "do not see" in unseen.message
+
+
+@pytest.mark.parametrize("episodes", [30, 200])
+@pytest.mark.parametrize("sigma", [0.1, 1, 1.5, 2, 3])
+def test_the_interval_covers_a_lognormal_mean(sigma, episodes):
+    draws = np.random.default_rng(0).lognormal(0, sigma, (500, episodes))
+    truth = math.exp(sigma**2 / 2)
+    covered = [low <= truth <= (high or math.inf) for low, high in map(skewed_mean_interval, draws)]
+    assert np.mean(covered) >= 0.9
+
+
+def test_a_mean_that_rare_episodes_dominate_has_no_upper_end():
+    model = od.Simulator(
+        [1.0],
+        10,
+        lambda t, x, u: x * np.exp(u[..., :1]) + u[..., 1:],
+        reference=lambda t, x: od.Gaussian(x * [0, 0], [2, 0.01]),
+    )
+    result = od.solve(od.Stealth(simulator=model, output=lambda x: 0 * x, sensor_noise=1, epsilon=0.3))
+    assert result.intervals["max_error"][1] is None
+    assert "A few episodes dominate the mean of max_error" in result.message
+    assert "no upper end]" in str(result)
+    assert od.verify(result.problem, json.loads(json.dumps(result.to_dict(), allow_nan=False)))
