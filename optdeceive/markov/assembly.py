@@ -60,6 +60,7 @@ class Transitions:
     reward: Floats
     further: Mapping[str, Callable[[], Floats]] = field(default_factory=dict)
     discount: float | None = None
+    horizon: int | None = None
     start: Floats | None = None
     terminal: Sequence[str] = ()
     hidden_states: bool = False
@@ -68,7 +69,8 @@ class Transitions:
 
 def assemble(given: Transitions, options: Options) -> MDP:
     limits.require_within(len(given.states), limits.STATES, "states", "Use a coarser model.")
-    limits.require_within(len(given.state) * (options.horizon or 1), limits.TRANSITIONS, "transitions over all steps",
+    horizon = options.horizon or given.horizon
+    limits.require_within(len(given.state) * (horizon or 1), limits.TRANSITIONS, "transitions over all steps",
                           "Use a shorter horizon, a discount or a coarser model.")  # fmt: skip
     lookup = cache(partial(Lookup, given.states))
     terminal = np.zeros(len(given.states), dtype=bool)
@@ -115,7 +117,7 @@ def assemble(given: Transitions, options: Options) -> MDP:
         reward=amount(lambda: given.reward, "reward"),
         start=_start(given, options, terminal, lookup)[order],
         discount=_discount(given, options, terminal),
-        horizon=options.horizon,
+        horizon=horizon,
         further=further,
         hidden_states=given.hidden_states,
     )
@@ -183,7 +185,7 @@ def _start(given: Transitions, options: Options, terminal: Mask, lookup: Callabl
 def _discount(given: Transitions, options: Options, terminal: Mask) -> float:
     """A model file's own discount stands unless it is overridden. Otherwise a process that ends is undiscounted."""
     discount = next(value for value in (options.discount, given.discount, 1.0) if value is not None)
-    if discount == 1 and options.horizon is None and not terminal.any():
+    if discount == 1 and not (options.horizon or given.horizon) and not terminal.any():
         cause = f"with {'no discount' if options.discount is given.discount else 'discount 1'}"
         cause += f" and no terminal state, the process never leaves {listed(given.states, 3)}"
         remedy = "Give a horizon (--set mdp.horizon=100), a discount below 1, or `terminal` states."

@@ -16,6 +16,7 @@ from optdeceive.core.labels import Coded, Labels, Lookup, column_key
 from optdeceive.io.files import PathLike
 
 if TYPE_CHECKING:
+    from optdeceive.markov.layouts import Layout
     from optdeceive.markov.process import Process
 
 
@@ -68,7 +69,17 @@ class MDP:
 
     @staticmethod
     def from_gymnasium(environment: Any, **options: Any) -> "MDP":
-        """From an environment with a transition table `P`, or its registered name."""
+        """From an environment's transition table `P`, which is first held against its `reset` and `step`.
+
+        Parameters
+        ----------
+        environment
+            An environment, which is left as it was, or its registered name. Its reward, action and observation
+            wrappers are applied to the table. A bare table `P` is read as it stands.
+        **options
+            `discount`, `horizon`, `start` and `terminal`. The horizon is by default the environment's time limit,
+            unless `time_limit=False`.
+        """
         from optdeceive.markov.sources import load_mdp
 
         return load_mdp({"gymnasium": environment, **options})
@@ -89,17 +100,41 @@ class MDP:
         states: Sequence[Any] | None = None,
         actions: Sequence[Any] | None = None,
         columns: Mapping[str, Any] | None = None,
+        layout: "Layout | None" = None,
+        s_indices: Any = None,
+        a_indices: Any = None,
         **options: Any,
     ) -> "MDP":
-        """From P[state, action, next_state], a sparse matrix with a row for each pair, or a list of sparse matrices.
+        """From dense or sparse arrays, as pymdptoolbox or QuantEcon lays them out.
 
-        Rewards and further columns have the shape (states,), (states, actions) or (states, actions, states).
         An action is unavailable where its probabilities are all zero or its reward is −inf.
+
+        Parameters
+        ----------
+        transitions
+            P[state, action, next state]; or P[action][state, next state], as one array or a sequence of matrices; or
+            a matrix with a row for each (state, action) pair, in which the action counts fastest.
+        rewards
+            By state, by [state, action] in either layout, by pair, or by transition in any form of `transitions`.
+        states, actions
+            Their labels. By default they are numbered from 0.
+        columns
+            Further amounts by name, each in any form of `rewards`.
+        layout
+            "state_first" or "action_first". It is needed only where as many actions as states leave the order of the
+            axes open, and for a matrix whose rows are stacked action by action.
+        s_indices, a_indices
+            The state and the action of each row, if `transitions` has rows for only some pairs, or in another order.
+        **options
+            `discount`, `horizon`, `start` and `terminal`.
         """
         from optdeceive.markov.assembly import Options, assemble
-        from optdeceive.markov.from_arrays import array_transitions
+        from optdeceive.markov.from_arrays import read_pairs
+        from optdeceive.markov.layouts import GivenArray
 
-        return assemble(array_transitions(transitions, rewards, states, actions, columns or {}), Options(**options))
+        amounts = GivenArray.read(rewards, "rewards")
+        pairs = read_pairs(GivenArray.read(transitions, "transitions"), amounts, layout, s_indices, a_indices, actions)
+        return assemble(pairs.transitions(amounts, states, columns or {}), Options(**options))
 
     @property
     def deciding(self) -> int:

@@ -21,7 +21,8 @@ from optdeceive.core.labels import Lookup, label
 from optdeceive.io.files import PathLike, extension, files_read, locate
 from optdeceive.markov.assembly import Options, Transitions, assemble
 from optdeceive.markov.cassandra import model_file
-from optdeceive.markov.from_arrays import array_transitions, distinct_names, number_array, stochastic
+from optdeceive.markov.from_arrays import Pairs, distinct_names, stochastic
+from optdeceive.markov.layouts import Axes, GivenArray, Layout
 from optdeceive.markov.mdp import MDP
 
 
@@ -62,15 +63,38 @@ class POMDP:
         agents: Sequence[Any] | None = None,
         columns: Mapping[str, Any] | None = None,
         start: Any = None,
+        layout: Layout | None = None,
     ) -> "POMDP":
-        """From transitions[state, action, next state] and sensing[next state, action, observation].
+        """From dense or sparse arrays. A team's have an axis for each agent's action, and for its observation.
 
-        A team has an axis for each agent's action and observation, and a list of labels for each agent. Either array
-        may be a sparse matrix with a row for each (state, joint action); a team's labels must then be given.
-        Rewards and further columns have the shape of the transitions, or lack the last axis, or have only the first.
-        `start` is a vector of weights, a state, a list of states, or a mapping of states to weights.
+        Parameters
+        ----------
+        transitions
+            By [state, action, next state], or a sparse matrix with a row for each (state, joint action). One agent's
+            may also be a matrix for each action.
+        sensing
+            By [next state, action, observation], in the same forms.
+        rewards, columns
+            Each has the shape of the transitions, or is by [state, action], or by state. `columns` maps names to them.
+        states, actions, observations, agents
+            Their labels, with a list for each agent of a team. A team's sparse matrices need them.
+        start
+            A vector of weights, a state, a list of states, or a mapping of states to weights.
+        layout
+            "state_first" or "action_first", where one agent has as many actions as there are states.
         """
-        moves, seen = number_array(transitions, "transitions"), number_array(sensing, "sensing")
+        given_moves = GivenArray.read(transitions, "transitions")
+        is_team = len(given_moves.shape) > 3 or (actions is not None and _is_nested(actions) and len(actions) > 1)
+        if is_team and (layout not in (None, "state_first") or given_moves.sparse_sequence):
+            remedy = "Give transitions[state, an action for each agent, next state], and no layout."
+            raise InputError("a team's arrays have the state first", remedy, key=("transitions",))
+        axes = None if is_team else Axes.of(given_moves, None, layout)
+
+        def state_first(array: GivenArray) -> Any:
+            return axes.state_first(array) if axes else array.values
+
+        moves = state_first(given_moves)
+        seen = state_first(GivenArray.read(sensing, "sensing"))
         count = moves.shape[-1]
         own = _by_agent(actions, moves.shape[1:-1] if moves.ndim > 2 else (moves.shape[0] // count,), "actions")
         senses = _by_agent(
@@ -82,16 +106,16 @@ class POMDP:
         if len(senses) != len(own):
             raise InputError(f"there are {len(own)} agents", "Give a list for each.", key=("observations",))
 
-        def joined(amounts: Any, name: str) -> Floats:
-            values = number_array(amounts, name)
-            by_agent = values.shape[: 1 + len(own)] == (count, *acting)
+        def joined(amounts: Any, name: str) -> Any:
+            values = state_first(GivenArray.read(amounts, name))
+            by_agent = len(own) > 1 and values.shape[: 1 + len(own)] == (count, *acting)
             return values.reshape(count, width, *values.shape[1 + len(own) :]) if by_agent else values
 
-        given = array_transitions(
-            moves.reshape(-1, count),
-            np.zeros(count) if rewards is None else joined(rewards, "rewards"),
+        joint_names = own[0] if len(own) == 1 else [" ".join(map(word, joint)) for joint in product(*own)]
+        pairs = Pairs.every(moves, Axes(count, width, "state_first", surely_state_first=True), joint_names)
+        given = pairs.transitions(
+            GivenArray.read(np.zeros(count) if rewards is None else joined(rewards, "rewards"), "rewards"),
             states,
-            own[0] if len(own) == 1 else [" ".join(map(word, joint)) for joint in product(*own)],
             {name: joined(amounts, name) for name, amounts in (columns or {}).items()},
         )
         mdp = _underlying(replace(given, hidden_states=True))
@@ -175,11 +199,16 @@ def state_weights(mdp: MDP, given: Any) -> Floats:
     return weights / weights.max() / math.fsum(weights / weights.max())
 
 
+def _is_nested(labels: Sequence[Any]) -> bool:
+    """Whether these are a list of labels for each agent."""
+    return len(labels) > 0 and isinstance(labels[0], list | range | np.ndarray | tuple)
+
+
 def _by_agent(given: Sequence[Any] | None, counts: Sequence[int], what: str) -> list[list[str]]:
     if given is None:
         names = [distinct_names(None, count, what) for count in counts]
     else:
-        lists = given if len(given) and isinstance(given[0], list | range | np.ndarray | tuple) else [given]
+        lists = given if _is_nested(given) else [given]
         names = [distinct_names(own, len(own), what) for own in lists]
     limits.require_within(len(names), limits.AGENTS, "agents", "Use a coarser model.")
     limits.require_within(math.prod(map(len, names)), limits.JOINT, f"joint {what}", "Use a coarser model.")

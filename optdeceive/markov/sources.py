@@ -18,7 +18,7 @@ from optdeceive.markov.mdp import MDP
 from optdeceive.markov.patrol import site_transitions
 
 MODEL_EXTENSIONS = (".mdp", ".pomdp")
-MDP_SHORTHANDS = {key: f"mdp.{key}" for key in Options.model_fields}
+MDP_SHORTHANDS = {key: f"mdp.{key}" for key in (*Options.model_fields, "time_limit")}
 
 
 class MDPSource(Options):
@@ -31,14 +31,17 @@ class MDPSource(Options):
     moves: Source = Field(None, description="A table with the columns from and to. Without it, all moves are allowed.")
     two_way: bool = Field(False, description="Whether each move may also be made in reverse.")
     gymnasium: Source = Field(None, description="The name of a registered tabular environment.")
+    time_limit: bool = Field(True, description="Whether the environment's time limit is the default horizon.")
 
     def transitions(self, rewarded: bool) -> Transitions:
+        if not self.time_limit and self.gymnasium is None:
+            raise InputError("only a gymnasium environment has a time limit", "Remove it.", key=("time_limit",))
         if self.sites is not None:
             return site_transitions(self.sites, self.moves, self.two_way, rewarded)
         if self.moves is not None or self.two_way:
             raise InputError("`moves` and `two_way` belong to a patrol", "Give `sites` too, or remove them.")
         if self.gymnasium is not None:
-            return gymnasium_transitions(self.gymnasium)
+            return gymnasium_transitions(self.gymnasium, self, self.time_limit)
         if isinstance(self.file, str | os.PathLike) and extension(self.file) in MODEL_EXTENSIONS:
             return cassandra_transitions(locate(self.file))
         return table_transitions(self.file, rewarded)

@@ -114,7 +114,7 @@ def test_a_file_of_the_wrong_type(read):
 @pytest.mark.parametrize(("actions", "name"), [((3,), "m.pomdp"), ((3,), "m.dpomdp"), ((2, 1, 3), "m.dpomdp.gz")])
 def test_arrays_survive_a_file(actions, name, tmp_path):
     arrays = random_arrays(np.random.default_rng(0), actions, (2, 3, 2)[: len(actions)])
-    model_of(arrays).write(tmp_path / name)
+    model_of(arrays, layout="state_first").write(tmp_path / name)
     for found, given in zip(arrays_of(od.POMDP.from_file(tmp_path / name)), arrays, strict=True):
         assert found == approx(given, abs=1e-14)
 
@@ -132,7 +132,14 @@ def test_sparse_matrices_need_a_teams_labels():
         ({"sensing": np.full((2, 1, 2), 0.4)}, "observations on arriving in '0' by '0' add up to 0.8"),
         ({"sensing": np.full((2, 1, 2), np.nan)}, "add up to nan"),
         ({"sensing": np.full((3, 1, 2), 0.5)}, r"sensing: the shape \(3, 1, 2\) does not fit"),
-        ({"transitions": [[[1, 0], [0, 0]], [[1, 0], [1, 0]]], "sensing": np.ones((2, 2, 1))}, "try every action"),
+        (
+            {
+                "transitions": [[[1, 0], [0, 0]], [[1, 0], [1, 0]]],
+                "sensing": np.ones((2, 2, 1)),
+                "layout": "state_first",
+            },
+            "try every action",
+        ),
         ({"transitions": "no"}, "not an array of numbers"),
         ({"actions": ["a", "b"]}, "does not fit"),
         ({"start": "c", "states": "ab"}, "there is no state 'c'"),

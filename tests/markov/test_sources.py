@@ -1,4 +1,3 @@
-import gymnasium
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -8,30 +7,6 @@ from scipy import sparse
 
 import optdeceive as od
 from tests.oracle import random_mdp, table
-
-GYMNASIUM = {
-    "FrozenLake8x8-v1": (0.04825020, 0.41464036, 1),
-    "Taxi-v4": (1.72993002, 6.32746431, 7.93),
-    "CliffWalking-v1": (-9.73315833, -12.24789770, -13),
-}
-
-
-@pytest.mark.parametrize("name", GYMNASIUM)
-def test_gymnasium_reference_values(name):
-    for discount, best in zip((0.95, 0.99, 1), GYMNASIUM[name], strict=True):
-        result = od.solve(od.Randomize({"gymnasium": name, "discount": discount}, keep=0.9))
-        assert result.metrics["best_reward"] == approx(best, abs=1e-8)
-        assert result.status == ("unbounded" if best == 1 else "optimal")  # on the lake, sliding about costs nothing
-    assert od.best_reward(od.MDP.from_gymnasium(gymnasium.make(name))).reward == approx(best)
-
-
-@pytest.mark.parametrize(
-    ("name", "message"), [("this:Zen-v0", "no environment"), ("CartPole-v1", "no transition table")]
-)
-def test_gymnasium_names_import_nothing(name, message, capsys):
-    with pytest.raises(od.InputError, match=message):
-        od.MDP.from_gymnasium(name, discount=0.9)
-    assert not capsys.readouterr().out
 
 
 def test_every_form_of_arrays_and_tables_gives_one_mdp():

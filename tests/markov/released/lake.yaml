@@ -1,0 +1,3 @@
+kind: randomize
+mdp: {gymnasium: FrozenLake-v1, discount: 0.99}
+keep: 0.9
