@@ -133,6 +133,8 @@ def agreement(seed):
     for case, family in enumerate(families * 10):
         fraction = (0.6, 0.3, 0.1)[case // 6 % 3]
         problem = od.Mask(probes(3 + case // 6 % 2, 2, [seed, case]), family, margin_fraction=fraction)
+        if not problem.goal.needs_masking:
+            continue
         ours, program = od.solve(problem), problem.program("global")
         scip = find_solver("scip").solve(program, Settings(options={"limits/time": 10}))
         theirs = np.inf if scip.values is None else program.judge(scip.values).objective
@@ -150,11 +152,16 @@ def hiding(seed):
     by_utility = partial(od.Mask, cost="utility", keep_garp=True)
     masks = [partial(od.Mask, margin_fraction=fraction) for fraction in (1, 0.8, 0.5, 0.1)]
     masks += [partial(by_utility, margin_fraction=0.1, slack=slack) for slack in ("largest", "smallest", "average")]
-    masks += [partial(by_utility, margin_fraction=0.5, slack="average", multipliers="naive")]
+    masks += [partial(by_utility, margin_fraction=0.5, slack="average")]
     masks += [partial(od.MaskNoisy, noise={"std": 0.05}, weight=1)]
     masks += [partial(od.MaskDecoy, share_shift=shift) for shift in (0.1, 0.2, 0.3)]
-    for make in masks:
-        runs = [od.solve(make(probes(50, 2, seed + run), "power")).metrics for run in range(10)]
+    cases = [(make, "power") for make in masks]
+    cornered = [partial(od.Mask, margin_fraction=fraction) for fraction in (1, 0.8, 0.5, 0.1)]
+    cornered.append(partial(od.MaskDecoy, share_shift=0.2))
+    cases += [(make, utility) for utility in ("linear", "quadratic") for make in cornered]
+    for make, utility in cases:
+        runs = [od.solve(make(probes(50, 2, seed + run), utility)).metrics for run in range(10)]
         loss = np.mean([run["utility_loss"] / run["naive_utility"] for run in runs])
         error, passes = np.mean([run["prediction_error"] for run in runs]), sum(run["garp"] for run in runs)
-        print(f"| {make.func.kind} {make.keywords} | loss {loss:.2%} | error {error:.3f} | {passes} of 10 pass GARP |")
+        name = f"{make.func.kind}, {utility}, {make.keywords}"
+        print(f"| {name} | loss {loss:.2%} | error {error:.3f} | {passes} of 10 pass GARP |")

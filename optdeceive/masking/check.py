@@ -112,6 +112,8 @@ def _attempt(goal: Goal, point: Point, reader: Reader) -> Attempt:
 
 
 def retest(mask: "Mask", result: Result) -> list[str]:
+    if not result.solution:  # the check found that the responses are no mask
+        return []
     point, reader = mask.sent(result.solution), Reader(result.certificate)
     notes = retest_audit(point, reader)
     if mask.failure and "failures" in reader:

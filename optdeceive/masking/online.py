@@ -98,6 +98,11 @@ class OnlineMask:
     Each response is the cheapest found that keeps its slacks with all earlier ones within the margin. An early
     response can leave a later probe no such answer. `expected`, a sample of the probes to come, guards against that:
     they are masked in advance, and each response is also held against that plan.
+
+    Args:
+        utility: A family, or an `od.Utility`.
+        margin: The target for the largest slack. Or give `margin_fraction`, with `expected`.
+        **keys: `margin_fraction` and `expected`, and `budget`, `multipliers`, `cost` and `goods` as for `od.Mask`.
     """
 
     def __init__(self, utility: Any, margin: float | None = None, **keys: Any) -> None:

@@ -120,6 +120,14 @@ def test_a_move_that_is_only_rounding_is_no_success(name):
     assert "Leave out `multipliers`" in result.message
 
 
+def test_a_saved_trace_is_no_longer_a_mask():
+    fitted = od.Mask([[1, 4], [2, 1]], "linear", margin=1.5, multipliers="fitted")
+    saved = od.solve(default := fitted.replace(multipliers="auto")).to_dict()
+    saved["solution"]["responses"] = [[1 - 4e-6, 1e-6], [0, 1]]
+    assert "above the target" in str(od.verify(default, saved))
+    assert "but is 'failed'" in str(od.verify(fitted, saved))
+
+
 def test_fitted_multipliers_at_a_corner_are_warned_of():
     result = od.solve(od.Mask(probes(4, 2), "linear", margin_fraction=0.1, multipliers="fitted"))
     assert result.status.answered
