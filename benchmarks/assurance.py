@@ -17,7 +17,7 @@ from timing import median, report, solve_in_process, timed
 import optdeceive as od
 
 sys.path.append(str(Path(__file__).parents[1]))
-from tests.logged import Task, as_table, gymnasium_task, random_task
+from tests.logged import as_table, gymnasium_task, random_task, sepsis
 from tests.plants import random_plant, steady_filter
 
 
@@ -114,22 +114,6 @@ def evaluate_memory(seed):
     with tempfile.TemporaryDirectory() as folder:
         seconds, peak, _ = solve_in_process(od.generate("evaluate", folder, 10**6, seed), {})
     print(f"| evaluate, 1e6 steps, CSV to saved result | {seconds:.3g} s, {peak:.2g} GB | | |", flush=True)
-
-
-def sepsis():
-    """Also the clinicians' policy, and the actions that they took often enough to be modelled."""
-    import gymnasium
-    import icu_sepsis  # noqa: F401
-
-    model = gymnasium.make("Sepsis/ICU-Sepsis-v2").unwrapped
-    moves, allowed = model.dynamics["tx_mat"], np.zeros(model.expert_policy.shape, dtype=bool)
-    for state, actions in enumerate(model.dynamics["admissible_actions"]):
-        allowed[state, actions] = True
-    order = np.argsort(-moves, axis=2)[..., : (moves > 0).sum(axis=2).max()]
-    moves, rewards = (np.take_along_axis(part, order, 2) for part in (moves, model.dynamics["r_mat"]))
-    task = Task(moves, np.where(order < 713, order, -1), rewards, model.dynamics["d_0"], 200, 1.0)
-    clinicians = model.expert_policy + 1e-300
-    return task, clinicians / clinicians.sum(axis=1, keepdims=True), allowed
 
 
 def cases():

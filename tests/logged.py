@@ -70,6 +70,22 @@ def gymnasium_task(name, horizon, discount, **options):
     return Task(table[..., 0], targets, table[..., 2], model.initial_state_distrib, horizon, discount)
 
 
+def sepsis():
+    """Also the clinicians' policy, and the actions that they took often enough to be modelled."""
+    import gymnasium
+    import icu_sepsis  # noqa: F401
+
+    model = gymnasium.make("Sepsis/ICU-Sepsis-v2").unwrapped
+    moves, allowed = model.dynamics["tx_mat"], np.zeros(model.expert_policy.shape, dtype=bool)
+    for state, actions in enumerate(model.dynamics["admissible_actions"]):
+        allowed[state, actions] = True
+    order = np.argsort(-moves, axis=2)[..., : (moves > 0).sum(axis=2).max()]
+    moves, rewards = (np.take_along_axis(part, order, 2) for part in (moves, model.dynamics["r_mat"]))
+    task = Task(moves, np.where(order < 713, order, -1), rewards, model.dynamics["d_0"], 200, 1.0)
+    clinicians = model.expert_policy + 1e-300
+    return task, clinicians / clinicians.sum(axis=1, keepdims=True), allowed
+
+
 def as_table(policies):
     names, states, actions = np.nonzero(chances := np.array(list(policies.values())))
     columns = {"policy": np.array(list(policies))[names], "state": states, "action": actions}

@@ -43,6 +43,7 @@ LOGGED_STEPS = 100_000_000
 BACKUPS = 500_000_000  # the horizon × the distinct transitions of some logs
 UNROLLED = 20_000_000  # the same, for their program
 POLICIES = 10_000
+REGRESSION = 20_000_000  # actions × regressors², for logs with features
 RADAR_SIDE = 4_096  # samples, or chirps
 RADAR_TRIALS = 1_000_000
 GRID_SIDE = 1_024

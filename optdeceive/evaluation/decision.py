@@ -1,110 +1,139 @@
-"""From the estimates to a ranking, refusals, and the policy to deploy."""
+"""From the estimates to a ranking, and the policy to deploy. Keeping the present one is the default."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 from optdeceive.core.problem import Status, Verdict
-from optdeceive.evaluation.estimates import Estimate
+from optdeceive.evaluation.episodes import Episodes
+from optdeceive.evaluation.estimates import TIE, Estimate
+from optdeceive.evaluation.support import NARROWER, Assessment, Finding, Rules, Support
+
+DISAGREEING = "the estimators disagree"
+NEAR = 0.5  # the share of the episodes that are effective for a policy near the logging one
 
 
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """Of one policy."""
+def decide(rules: Rules, assessments: Mapping[str, Assessment], episodes: Episodes) -> Verdict:
+    speaking = {}
+    every = {}
+    for name, assessment in assessments.items():
+        speaking[name], every[name] = rules.findings(assessment)
+    disagreement = _disagreement(every)
+    if disagreement:
+        speaking |= {name: own.doubted(DISAGREEING) for name, own in speaking.items() if own.support is Support.SOUND}
 
-    estimates: Mapping[str, Estimate]
-    uncovered: float  # its chance of a decision that the logs do not show
-    gap: str | None  # where most of that is
-    unfinished: float | None = None  # its discounted chance of outlasting the horizon
+    answered = [name for name, own in speaking.items() if own.support is not Support.REFUSED]
+    ranking = sorted(
+        answered, key=lambda name: (speaking[name].support is Support.THIN, -speaking[name].estimate.value)
+    )
+    sound = {name: speaking[name].estimate for name in ranking if speaking[name].support is Support.SOUND}
+    contenders = _contenders(sound)
+    logged = episodes.logged
+    beside_logs = {}
+    if not any(map(rules.cuts_short, assessments.values())):
+        for name, estimate in sound.items():
+            surest = estimate if rules.deciding else _surest_beside(logged, estimate, every[name])
+            beside_logs[name] = _beats_logs(surest, logged, len(sound))
+    deploy = contenders[0] if len(contenders) == 1 and beside_logs.get(contenders[0]) else None
+    ranking.sort(key=lambda name: name != deploy)  # a higher estimate that decides nothing does not outrank it
 
-
-@dataclass(frozen=True)
-class Rules:
-    estimators: tuple[str, ...]  # the first decides
-    max_uncovered: float
-    min_effective: float
-    limited: bool  # the horizon is a limit, and not just the length of the longest episode
-
-    def cuts_short(self, found: Assessment) -> bool:
-        """Whether the policy is covered, but outlasts logs that show no time limit. It may well be the best."""
-        return not self.limited and found.uncovered <= self.max_uncovered < (found.unfinished or 0)
-
-    def refusal(self, found: Assessment, estimate: Estimate) -> str | None:
-        if found.uncovered > self.max_uncovered:
-            return f"{found.uncovered:.1%} of what it does is not in the logs: {found.gap}"
-        if self.cuts_short(found):
-            return f"{found.unfinished:.1%} of its episodes outlast the longest logged one; give a `horizon`"
-        if not estimate.effective_samples >= self.min_effective:
-            return f"the logs are worth only {estimate.effective_samples:.2g} of its episodes"
-        return estimate.fault
-
-    def with_inferred_rewards(self, found: Assessment, logged: Estimate) -> Assessment:
-        """Only whole returns are known. So an estimate may be off by its distance from one that needs nothing else."""
-        whole, estimates = found.estimates.get("weighted"), dict(found.estimates)
-        for name in estimates.keys() - {"weighted", "ordinary"}:
-            own = estimates[name]
-            doubt = abs(own.value - (whole if whole and not self.refusal(found, whole) else logged).value)
-            estimates[name] = replace(own, below=own.below + doubt, above=own.above + doubt)
-        return replace(found, estimates=estimates)
-
-    def decide(self, assessments: Mapping[str, Assessment], logged: Estimate) -> Verdict:
-        rows, deciding = list[dict[str, Any]](), dict[str, Estimate]()
-        for name, found in assessments.items():
-            for position, estimator in enumerate(self.estimators):
-                refusal = self.refusal(found, estimate := found.estimates[estimator])
-                value, low, high = [None] * 3 if refusal else [estimate.value, *estimate.interval]
-                figures = {"value": value, "low": low, "high": high, "effective_samples": estimate.effective_samples}
-                rows.append({"policy": name, "estimator": estimator, **figures, "refusal": refusal})
-                if not (position or refusal):
-                    deciding[name] = estimate
-        ranking = sorted(deciding, key=lambda name: -deciding[name].value)
-        rivals = max(len(ranking) - 1, 1)
-        contenders = [name for name in ranking if not deciding[ranking[0]].beats(deciding[name], rivals)]
-        ranks, first = {name: rank for rank, name in enumerate(ranking, 1)}, rows[0]["estimator"]
-        policies = [
-            {"policy": (name := row["policy"]), "rank": ranks.get(name)}
-            | {key: row[key] for key in ("value", "low", "high", "effective_samples")}
-            | {"uncovered": assessments[name].uncovered, "unfinished": assessments[name].unfinished}
-            | {"may_be_best": name in contenders if name in ranks else None, "refusal": row["refusal"]}
-            for row in rows
-            if row["estimator"] == first
-        ]
-        policies.sort(key=lambda policy: policy["rank"] or len(rows) + 1)
-        best = deciding[ranking[0]] if ranking else None
-        disagreement, beats_logged = _disagreement(rows), None
-        clear = not (disagreement or any(map(self.cuts_short, assessments.values())))
-        if best and clear:
-            beats_logged = True if best.beats(logged, len(ranking)) else False if logged.beats(best, 1) else None
-        metrics = {
-            "deploy": ranking[0] if len(contenders) == 1 and clear and beats_logged is not False else None,
-            "best": ranking[0] if best else None,
-            "best_value": best and best.value,
-            "contenders": len(contenders),
-            "refused": len(assessments) - len(ranking),
-            "estimators_agree": not disagreement,
-            "logged_return": logged.value,
-            "beats_logged": beats_logged,
+    ranks = {name: rank for rank, name in enumerate(ranking, 1)}
+    policies = [
+        {
+            "policy": name,
+            "rank": ranks.get(name),
+            **_figures(speaking[name]),
+            "uncovered": speaking[name].estimate.gap.share,
+            "unfinished": assessments[name].unfinished,
+            "may_be_best": name in contenders if name in sound else None,
+            **_reasons(speaking[name]),
+            "estimator": speaking[name].estimator,
+            "beats_logged": beside_logs.get(name),
         }
-        return Verdict(
-            Status.ESTIMATE if best else Status.FAILED,
-            message=disagreement
-            if best
-            else f"Every policy is refused. For {rows[0]['policy']!r}, {rows[0]['refusal']}.",
-            metrics=metrics,
-            solution={"policies": policies, "estimates": rows},
-            intervals={"logged_return": logged.interval} | ({"best_value": best.interval} if best else {}),
-        )
+        for name in [*ranking, *(name for name in speaking if name not in ranks)]
+    ]
+    estimates = [
+        {"policy": name, "estimator": own.estimator, **_figures(own), **_reasons(own)}
+        for name, findings in every.items()
+        for own in findings
+    ]
+
+    best = speaking[ranking[0]].estimate if ranking else None
+    metrics = {
+        "deploy": deploy,
+        "best": ranking[0] if ranking else None,
+        "best_value": best and best.value,
+        "contenders": len(contenders),
+        "refused": len(assessments) - len(ranking),
+        "estimators_agree": not disagreement,
+        "logged_return": logged.value,
+        "beats_logged": policies[0]["beats_logged"],
+    }
+    intervals = {"logged_return": logged.interval, "best_value": best and best.interval_among(len(ranking))}
+    return Verdict(
+        Status.ESTIMATE if ranking else Status.FAILED,
+        disagreement
+        if ranking
+        else f"Every policy is refused. For {policies[0]['policy']!r}, {policies[0]['refusal']}.",
+        metrics=metrics,
+        solution={"policies": policies, "estimates": estimates},
+        intervals={name: list(interval) for name, interval in intervals.items() if interval},
+    )
 
 
-def _disagreement(rows: list[dict[str, Any]]) -> str | None:
+def _figures(finding: Finding) -> dict[str, Any]:
+    estimate = finding.estimate
+    refused = finding.support is Support.REFUSED
+    low, high = (None, None) if refused or estimate.interval is None else estimate.interval
+    return {
+        "value": None if refused else estimate.value,
+        "low": low,
+        "high": high,
+        "effective_samples": estimate.effective_samples,
+    }
+
+
+def _reasons(finding: Finding) -> dict[str, str | None]:
+    """Why it has no number, or why its number decides nothing."""
+    refused = finding.support is Support.REFUSED
+    return {"refusal": finding.reason if refused else None, "doubt": None if refused else finding.reason}
+
+
+def _contenders(sound: Mapping[str, Estimate]) -> list[str]:
+    """Those that the first does not beat."""
+    if not sound:
+        return []
+    leader = next(iter(sound.values()))
+    rivals = max(len(sound) - 1, 1)
+    return [name for name, estimate in sound.items() if not leader.beats(estimate, rivals)]
+
+
+def _surest_beside(logged: Estimate, estimate: Estimate, findings: list[Finding]) -> Estimate:
+    """For a policy that is nearly the logging one, `weighted` shares nearly all of its error with the logs' mean."""
+    for own in findings:
+        if own.estimator == "weighted" and own.support is Support.SOUND:
+            near = own.estimate.effective_samples > NEAR * logged.effective_samples
+            if near and own.estimate.lead_needed(logged, 1) < NARROWER * estimate.lead_needed(logged, 1):
+                return own.estimate
+    return estimate
+
+
+def _beats_logs(estimate: Estimate, logged: Estimate, comparisons: int) -> bool | None:
+    """None if the logs cannot tell."""
+    if estimate.beats(logged, comparisons):
+        return True
+    return False if logged.beats(estimate, comparisons) else None
+
+
+def _disagreement(every: Mapping[str, list[Finding]]) -> str | None:
     """A model of the logs needs states that tell the future, and weights need true probabilities."""
-    answered: dict[str, list[dict[str, Any]]] = {}
-    for row in rows:
-        if row["value"] is not None and row["estimator"] != "dice":
-            answered.setdefault(row["policy"], []).append(row)
-    for name, own in answered.items():
-        upper, lower = max(own, key=lambda row: row["low"]), min(own, key=lambda row: row["high"])
-        if upper["low"] - lower["high"] > 1e-9 * abs(upper["low"]):
-            cause = f"For {name!r}, the intervals of {upper['estimator']} and {lower['estimator']} do not meet."
+    for name, findings in every.items():
+        sound = (own for own in findings if own.support is Support.SOUND and own.estimator != "dice")
+        intervals = {own.estimator: interval for own in sound if (interval := own.estimate.interval)}
+        if not intervals:
+            continue
+        upper = max(intervals, key=lambda estimator: intervals[estimator].low)
+        lower = min(intervals, key=lambda estimator: intervals[estimator].high)
+        if intervals[upper].low - intervals[lower].high > TIE * abs(intervals[upper].low):
+            cause = f"For {name!r}, the intervals of {upper} and {lower} do not meet."
             return f"{cause} The states may hide something that matters, or the logged probabilities may be wrong."
     return None

@@ -1,7 +1,7 @@
 """The rows of a log, put in order by episode and step."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,22 +11,33 @@ import numpy as np
 from optdeceive.core import compiled, limits
 from optdeceive.core.arrays import Floats, Ints, offsets
 from optdeceive.core.errors import InputError, listed
-from optdeceive.core.labels import Coded, fold
+from optdeceive.core.labels import column_key
 from optdeceive.evaluation import kernels
-from optdeceive.evaluation.estimates import Estimate
+from optdeceive.evaluation.estimates import Estimate, Range, Sides, Uncertainty, influences_of
 from optdeceive.io.table import Layout, Table
 
+HEADINGS = "episode", "step", "state", "action", "reward", "return", "probability"
 CHANCES = "behaviour_probability", "behavior_probability", "action_probability", "action_prob", "prob", "density"
 ALIASES = dict.fromkeys(("trajectory", "trajectory_id", "episode_id", "episode_no", "episode_number"), "episode")
 ALIASES |= dict.fromkeys(("t", "time", "timestep", "step_no", "step_number"), "step")
 ALIASES |= dict.fromkeys((*CHANCES, "propensity", "propensity_score", "pscore"), "probability")
+GIVE_CHANCE = "Give the logging policy's chance of the action that was taken."
 LARGEST = 1e100
 LIMITED = 0.05  # if this share of the episodes are the longest, then a limit stopped them
 
 
-def layout(labels: tuple[str, ...], numbers: tuple[str, ...]) -> Layout:
-    aliases = {alias: name for alias, name in ALIASES.items() if alias not in map(fold, numbers)}
-    return Layout(labels, numbers, ("episode",), ("step", "reward", "return", "probability"), aliases)
+def layout(states: tuple[str, ...], actions: tuple[str, ...], renamed: Mapping[str, str]) -> Layout:
+    """Of logs with these further columns of states and actions, and the user's own headings for the usual ones."""
+    components = states + actions
+    taken = set(map(column_key, components))
+    aliases = {alias: name for alias, name in ALIASES.items() if column_key(alias) not in taken}
+    renamed = {name: own for name, own in renamed.items() if column_key(own) not in map(column_key, actions)}
+    required = {*renamed, *(() if actions else ("action",))}
+    labels = tuple(name for name in ("episode", "state", "action") if name not in taken)
+    numbers = "step", "reward", "return", "probability"
+    required_labels = tuple(name for name in labels if name in required)
+    required_numbers = components + tuple(name for name in numbers if name in required)
+    return Layout(required_labels, required_numbers, labels, numbers, aliases, renamed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,14 +89,46 @@ class Episodes:
     def returns(self) -> Floats:
         return self._totals[0]
 
-    @property
-    def extremes(self) -> Floats:
-        """The lowest and the highest return from any step on."""
-        return self._totals[1]
+    @cached_property
+    def _clicks(self) -> bool:
+        """Whether the rewards are all 0 or 1. Then both are possible, even if the logs show only one."""
+        rewards = self.returns if self.hidden else self.rewards
+        return bool(((rewards == 0) | (rewards == 1)).all())
 
-    @property
+    @cached_property
+    def extremes(self) -> Range:
+        """The lowest and the highest return from any step on."""
+        low, high = self._totals[1].tolist()
+        return Range(0.0, max(high, 1.0)) if self._clicks else Range(low, high)
+
+    @cached_property
+    def limits(self) -> Range:
+        """The returns that any sequence of the logged rewards could add up to."""
+        if self.hidden or self.horizon == 1:
+            return self.extremes
+        ending = np.zeros(len(self.rewards), dtype=bool)
+        ending[self.lasts[self.lengths < self.horizon]] = True
+        duration = np.power(self.discount, np.arange(self.horizon), dtype=float).sum()
+        low = duration * self.rewards.min(where=~ending, initial=0) + self.rewards.min(where=ending, initial=0)
+        high = duration * self.rewards.max(where=~ending, initial=0) + self.rewards.max(where=ending, initial=0)
+        return Range(min(float(low), self.extremes.low), max(float(high), self.extremes.high))
+
+    @cached_property
+    def rarest_probability(self) -> float:
+        return 1.0 if self.probabilities is None else float(self.probabilities.min())
+
+    @cached_property
+    def mean_deviation(self) -> float:
+        """The returns' mean absolute deviation."""
+        return float(np.abs(self.returns - self.returns.mean()).mean())
+
+    @cached_property
     def logged(self) -> Estimate:
-        return Estimate.mean(self.returns, len(self), np.ptp(self.returns))
+        """The return of the policy that made the logs."""
+        value, influences = influences_of(self.returns)
+        ends = self.extremes if self._clicks else Range(float(self.returns.min()), float(self.returns.max()))
+        leverages = np.broadcast_to(1 / len(self), len(self))
+        return Estimate(value, len(self), Uncertainty(influences, leverages, Sides.within(ends, value), self.limits))
 
     def shares(self, totals: Floats) -> Floats:
         """For each row, the even reward that gives its episode this discounted total."""
@@ -101,13 +144,17 @@ class Episodes:
         return [np.ascontiguousarray(part, dtype="<f8") for part in (form, self.bounds, self.rewards, chances)]
 
 
-def read_episodes(table: Table, horizon: int | None, discount: float, feedback: bool, densities: bool) -> Episodes:
+def read_episodes(table: Table, horizon: int | None, discount: float, feedback: bool) -> Episodes:
     """Steps past the horizon are dropped. Without episodes each row is one; without steps the rows are in order."""
     limits.require_within(len(table), limits.LOGGED_STEPS, "logged steps", "Use a sample of the episodes.")
     table.require_no_total()
     if "episode" not in table and horizon != 1:
-        remedy = "Name it so. If each row is an episode of its own, as for a bandit, give `horizon: 1`."
-        raise _missing(table, "episode", remedy)
+        remedy = (
+            "Name it so, or in `columns`. If each row is an episode of its own, as for a bandit, give `horizon: 1`."
+        )
+        raise missing_column(table, "episode", remedy)
+    if "reward" not in table and "return" not in table:
+        raise missing_column(table, "reward", "Name it so, or in `columns`.")
     codes: Ints = np.arange(len(table))
     known: Sequence[str] = []
     if "episode" in table:
@@ -117,11 +164,7 @@ def read_episodes(table: Table, horizon: int | None, discount: float, feedback: 
         raise InputError("there is only one episode", "Log at least two: intervals compare them.", file=table.source)
     chances = table.numbers("probability") if "probability" in table else None
     if chances is not None:
-        remedy = "Give the logging policy's chance of the action that was taken."
-        _require(table, "probability", chances > 0, "the behaviour probability is not above 0", remedy)
-        _require(
-            table, "probability", densities | (chances <= 1 + 1e-9), "the behaviour probability is above 1", remedy
-        )
+        _require(table, "probability", chances > 0, "the behaviour probability is not above 0", GIVE_CHANCE)
     hidden = feedback or ("return" in table and "reward" not in table)
     rewards = _returns(table, codes) if hidden else _rewards(table)
     _require(
@@ -140,7 +183,14 @@ def read_episodes(table: Table, horizon: int | None, discount: float, feedback: 
     return replace(found, rewards=found.shares(found.rewards[found.lasts])) if hidden else found
 
 
-def _missing(table: Table, column: str, remedy: str) -> InputError:
+def require_chances(table: Table) -> None:
+    """Only the densities of continuous actions can be above 1."""
+    if "probability" in table:
+        fine = table.numbers("probability") <= 1 + 1e-9
+        _require(table, "probability", fine, "the behaviour probability is above 1", GIVE_CHANCE)
+
+
+def missing_column(table: Table, column: str, remedy: str) -> InputError:
     others = f", and it may be among {listed(table.further, 6)}" if table.further else ""
     return InputError(f"there is no column '{column}'{others}", remedy, file=table.source)
 
@@ -151,11 +201,8 @@ def _require(table: Table, column: str, fine: Any, cause: str, remedy: str) -> N
 
 
 def _rewards(table: Table) -> Floats:
-    if isinstance(cells := table.columns.get("reward"), Coded):
-        words = [fold(name.strip()) for name in cells.names]
-        if set(words) <= {"true", "false"}:
-            return 1.0 * (np.array(words) == "true")[cells.codes]
-    return table.numbers("reward")
+    truths = table.truths("reward")
+    return table.numbers("reward") if truths is None else truths
 
 
 def _returns(table: Table, codes: Ints) -> Floats:
@@ -175,8 +222,8 @@ def _order(table: Table, codes: Ints, bounds: Ints) -> Ints | slice:
         return slice(None)
     if "step" not in table:
         if table.further and np.diff(bounds).max() > 1:
-            remedy = "Name it so, or add it. If the rows are in order, you may delete the other columns instead."
-            raise _missing(table, "step", remedy)
+            remedy = "Name it so, or in `columns`. If the rows are in order, you may delete the other columns instead."
+            raise missing_column(table, "step", remedy)
         return np.argsort(codes, kind="stable")
     steps = table.numbers("step")
     first = int(steps.min() == 1 or np.count_nonzero(steps == 1) > 2 * np.count_nonzero(steps == 0) + 1)

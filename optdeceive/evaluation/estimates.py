@@ -1,57 +1,178 @@
-"""An estimate with its interval, and the comparison of two."""
+"""An estimate of a policy's return, its interval, and the comparison of two.
 
-from dataclasses import dataclass
+The interval is Gaffke's (2005): the Bayesian bootstrap of the episodes, with one more episode at the far end of the
+returns. Its quantile is taken from the gamma law with the same three moments. For rare clicks that is the exact
+interval of a Poisson count, and for many episodes the normal one. The added episode has a typical weight, not the
+largest that is possible.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from optdeceive.core.arrays import Floats, largest
+from optdeceive.core import compiled
+from optdeceive.core.arrays import Floats, dot
+from optdeceive.evaluation import kernels
+
+TAIL = 0.025  # on each side of an interval, and for the decision
+LEAST_SKEWNESS = 1e-4  # keeps the gamma law's shape finite
+LEAST_FREEDOM = 3.0  # the added episode already spans the returns when there are fewer
+TIE = 1e-9  # a relative difference that is only rounding
 
 
-def margin(influences: Floats, episodes: int, tail: float) -> float:
-    """By Student's t. Where a few terms make up the variance, it has only that many degrees of freedom."""
-    from scipy.special import stdtrit
+class Range(NamedTuple):
+    low: float
+    high: float
 
-    if not (unit := largest(influences)):
-        return 0.0
-    squares = np.square(influences / unit)
-    freedom = np.clip(2 * squares.sum() ** 2 / np.einsum("i,i", squares, squares), 1, episodes - 1)
-    return float(unit * stdtrit(freedom, 1 - tail) * (squares.sum() * episodes / (episodes - 1)) ** 0.5)
+    def clip(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
+
+
+class Sides(NamedTuple):
+    """Two distances from an estimate."""
+
+    below: float = 0.0
+    above: float = 0.0
+
+    @classmethod
+    def within(cls, ends: Range, value: float, share: float = 1.0) -> Self:
+        """That share of the way from the value to each end."""
+        return cls(share * max(value - ends.low, 0.0), share * max(ends.high - value, 0.0))
+
+
+class Moments(NamedTuple):
+    """Of a sum of independent terms with mean 0, each of which the bootstrap gives an exponential weight."""
+
+    deviation: float
+    skewness: float
+
+    @classmethod
+    def of(cls, terms: Floats) -> Self:
+        return cls(*map(float, compiled.fitting(kernels.moments, len(terms))(terms)))
+
+    def __neg__(self) -> "Moments":
+        return Moments(self.deviation, -self.skewness)
+
+    def with_noise(self, noise: Floats) -> "Moments":
+        """With further terms, which are symmetric."""
+        deviation = float(np.hypot(self.deviation, Moments.of(noise).deviation))
+        return Moments(deviation, self.skewness * (self.deviation / deviation) ** 3) if deviation else self
+
+    def margin(self, unseen: float, samples: float, tail: float) -> float:
+        """How far the truth may lie above the estimate, if one more episode could raise that by `unseen`."""
+        from scipy.special import gammainccinv, ndtri, stdtrit
+
+        deviation = float(np.hypot(self.deviation, unseen))
+        if not deviation:
+            return 0.0
+        skewness = self.skewness * (self.deviation / deviation) ** 3 + 2 * (unseen / deviation) ** 3
+        # A short tail in the sample is no proof of one in the population, so it never narrows the interval.
+        shape = 4 / max(skewness, LEAST_SKEWNESS) ** 2
+        quantile = (gammainccinv(shape, tail) - shape) / shape**0.5
+        student = stdtrit(max(samples - 1, LEAST_FREEDOM), tail) / ndtri(tail)
+        return float(unseen + student * quantile * deviation)
 
 
 def effective(weights: Floats) -> float:
-    """Kish's effective sample size."""
-    return float(np.sum(weights := weights / unit) ** 2 / np.square(weights).sum()) if (unit := weights.max()) else 0.0
+    """Kish's effective sample size, (Σ w)² / Σ w²."""
+    total = float(weights.sum())
+    return (total / Moments.of(weights).deviation) ** 2 if total else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """What is known of an estimate's error."""
+
+    influences: Floats  # each episode's term in the error
+    leverages: Floats  # how far each episode's return moves the estimate
+    reach: Sides  # how far the return of an unseen episode may lie from the estimate
+    limits: Range  # of any policy's return
+    bias: Sides = field(default_factory=Sides)
+    noise: Floats = field(default_factory=lambda: np.empty(0))  # a model's further terms, one for each pair
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments.of(self.influences).with_noise(self.noise)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The share of what a policy does that the logs cannot show, and where most of it lies."""
+
+    share: float = 0.0
+    place: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """Its error is about the sum of the influences, which are independent, plus a bias from −`below` to `above`."""
+    """One estimator's figure for one policy. It has either an `uncertainty`, or a `doubt` that says why not."""
 
     value: float
-    influences: Floats
-    episodes: int
     effective_samples: float
-    below: float = 0.0
-    above: float = 0.0
+    uncertainty: Uncertainty | None = None
+    doubt: str | None = None
+    gap: Gap = Gap()
     fault: str | None = None  # why it must be refused
+    suspicion: str | None = None  # a doubt that counts only if another estimate is free of any
 
-    @classmethod
-    def mean(cls, terms: Floats, samples: float, span: float, below: float = 0.0, above: float = 0.0) -> "Estimate":
-        """One more effective episode may differ by the span, since all the others can miss a rare outcome."""
-        value = float(terms.mean())
-        return cls(
-            value, np.append((terms - value) / len(terms), span / max(samples, 1)), len(terms), samples, below, above
-        )
+    def maybe_shifted(self, shift: float) -> "Estimate":
+        """With room in its interval for its being too high by this much, or too low if that is negative."""
+        if self.uncertainty is None or not shift:
+            return self
+        below, above = self.uncertainty.bias
+        bias = Sides(below + max(shift, 0.0), above + max(-shift, 0.0))
+        return replace(self, uncertainty=replace(self.uncertainty, bias=bias))
 
-    @property
-    def interval(self) -> list[float]:
-        spread = margin(self.influences, self.episodes, 0.025)
-        return [self.value - spread - self.below, self.value + spread + self.above]
+    def doubted(self, doubt: str) -> "Estimate":
+        return replace(self, uncertainty=None, doubt=doubt)
+
+    @cached_property
+    def interval(self) -> Range | None:
+        return self.interval_among(1)
+
+    def interval_among(self, rivals: int) -> Range | None:
+        """The highest of so many estimates is likely to be too high, so its lower end has Bonferroni's correction."""
+        if (known := self.uncertainty) is None:
+            return None
+        if not (samples := self.effective_samples):
+            return known.limits
+        below = (-known.moments).margin(known.reach.below / samples, samples, TAIL / rivals) + known.bias.below
+        above = known.moments.margin(known.reach.above / samples, samples, TAIL) + known.bias.above
+        value = known.limits.clip(self.value)
+        return Range(known.limits.clip(value - below), known.limits.clip(value + above))
+
+    def lead_needed(self, other: "Estimate", comparisons: int) -> float:
+        """To beat the other. Both come from the same episodes, so their difference is often surer than either."""
+        ours, theirs = self.uncertainty, other.uncertainty
+        if ours is None or theirs is None:
+            return np.inf
+        both_modelled = len(ours.noise) == len(theirs.noise)
+        noise = theirs.noise - ours.noise if both_modelled else np.append(ours.noise, theirs.noise)
+        moments = Moments.of(theirs.influences - ours.influences).with_noise(noise)
+        # An unseen episode cuts the lead if it is poor and counts more for us, or good and counts more for them.
+        excess = ours.leverages - theirs.leverages
+        unseen = max(_typical(excess) * ours.reach.below, _typical(-excess) * theirs.reach.above)
+        samples = min(self.effective_samples, other.effective_samples)
+        rounding = TIE * max(abs(self.value), abs(other.value))
+        return moments.margin(unseen, samples, TAIL / comparisons) + ours.bias.below + theirs.bias.above + rounding
 
     def beats(self, other: "Estimate", comparisons: int) -> bool:
-        """Both come from the same episodes, so their difference is often surer than either."""
-        differences = np.zeros(max(len(self.influences), len(other.influences)))
-        differences[: len(self.influences)] = self.influences
-        differences[: len(other.influences)] -= other.influences
-        doubt = margin(differences, self.episodes, 0.025 / comparisons) + self.below + other.above
-        return self.value - other.value > doubt + 1e-9 * max(abs(self.value), abs(other.value))
+        lead = self.value - other.value
+        return lead > 0 and lead > self.lead_needed(other, comparisons)
+
+
+def _typical(leverages: Floats) -> float:
+    """The mean of the positive leverages, each weighted by itself."""
+    positive = np.maximum(leverages, 0)
+    total = float(positive.sum())
+    return dot(positive, positive) / total if total else 0.0
+
+
+def influences_of(terms: Floats) -> tuple[float, Floats]:
+    """The mean of the episodes' terms, and each one's influence on it."""
+    mean = float(terms.mean())
+    influences = terms - mean
+    influences /= len(terms)
+    return mean, influences

@@ -4,6 +4,26 @@ import numpy as np
 
 from optdeceive.core.compiled import Array, Kernel
 
+LARGEST_WEIGHT = 1e100  # keeps its product with any reward finite
+SMALLEST_WEIGHT = 1e-200  # below it, arithmetic on subnormal numbers would be slow
+
+
+@Kernel
+def moments(terms: Array) -> tuple[float, float]:
+    """The root of the terms' sum of squares, and twice their sum of cubes over its cube."""
+    largest = 0.0
+    for at in range(len(terms)):
+        largest = max(largest, abs(terms[at]))
+    if largest < SMALLEST_WEIGHT:
+        return 0.0, 0.0
+    scale = 1 / largest  # the powers must not overflow
+    squares = cubes = 0.0
+    for at in range(len(terms)):
+        term = terms[at] * scale
+        squares += term * term
+        cubes += term * term * term
+    return largest * np.sqrt(squares), 2 * cubes / squares / np.sqrt(squares)
+
 
 @Kernel
 def total(bounds: Array, rewards: Array, discount: float, returns: Array) -> Array:
@@ -42,40 +62,44 @@ def influences(bounds: Array, rewards: Array, edges: Array, terms: Array, found:
 
 
 @Kernel
+def look_up(bounds: Array, entries: Array, halves: Array, horizon: int, tables: Array, found: Array) -> None:
+    """Each row's entry in the other half's table for the steps that remain. The last table serves for any more."""
+    for episode in range(len(bounds) - 1):
+        other = 1 - halves[episode]
+        for row in range(bounds[episode], bounds[episode + 1]):
+            remaining = min(horizon - row + bounds[episode], tables.shape[1])
+            found[row] = tables[other, remaining - 1, entries[row]]
+
+
+@Kernel
 def weigh(
     bounds: Array,
     rewards: Array,
-    edges: Array,
-    places: Array,
-    chances: Array,
-    logged: Array,
-    halves: Array,
+    ratios: Array,
     discount: float,
-    horizon: int,
-    worths: Array,
-    values: Array,
+    action_values: Array,
+    state_values: Array,
     found: Array,
 ) -> None:
     """By episode: its weight, its mean weight over the discounted steps, and the per-decision and doubly robust sums.
 
-    `chances` are the policy's, by pair. `places` has each edge's pair and state.
-    The worths and values are by half, and by the steps that remain.
+    The last is Jiang and Li's (2016), and is 0 if the values are empty.
     """
     for episode in range(len(bounds) - 1):
         weight = factor = 1.0
-        mean = plain = robust = 0.0
-        other = 1 - halves[episode]
+        mean = per_decision = doubly_robust = 0.0
         for row in range(bounds[episode], bounds[episode + 1]):
-            pair, state = places[edges[row], 0], places[edges[row], 1]
-            remaining = min(horizon - row + bounds[episode], worths.shape[1]) - 1
-            earlier, weight = weight, min(weight * chances[pair] / logged[row], 1e100)
-            plain += factor * weight * rewards[row]
-            if remaining >= 0:
-                surprise = rewards[row] - worths[other, remaining, pair]
-                robust += factor * (earlier * values[other, remaining, state] + weight * surprise)
-            mean, factor = mean + (1 - discount) * factor * weight, factor * discount
-            if weight < 1e-200:
+            earlier = weight
+            weight = min(weight * ratios[row], LARGEST_WEIGHT)
+            per_decision += factor * weight * rewards[row]
+            if len(state_values):
+                doubly_robust += factor * (earlier * state_values[row] + weight * (rewards[row] - action_values[row]))
+            mean += (1 - discount) * factor * weight
+            factor *= discount
+            if weight < SMALLEST_WEIGHT:
                 weight = 0.0
                 break
-        found[0, episode], found[1, episode] = weight, mean + factor * weight
-        found[2, episode], found[3, episode] = plain, robust
+        found[0, episode] = weight
+        found[1, episode] = mean + factor * weight
+        found[2, episode] = per_decision
+        found[3, episode] = doubly_robust

@@ -1,5 +1,6 @@
 """The kind `evaluate`."""
 
+import dataclasses
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -12,27 +13,24 @@ from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats
 from optdeceive.core.certificate import Reader
-from optdeceive.core.errors import CheckFailed, InputError, listed, refuse_parameters, under
+from optdeceive.core.errors import CheckFailed, InputError, refuse_parameters
 from optdeceive.core.labels import Coded, Columns, Lookup
 from optdeceive.core.problem import Candidate, Problem, Verdict
 from optdeceive.core.records import table_of
 from optdeceive.core.result import Result
 from optdeceive.core.settings import UNLIMITED, Settings
-from optdeceive.core.spec import Count, LabelList, Number, Source, as_list, spelt
-from optdeceive.evaluation import report
-from optdeceive.evaluation.continuous import policies as numeric_policies
-from optdeceive.evaluation.continuous.case import LEARNED, NO_PROGRAM, Numeric
+from optdeceive.core.spec import Count, Label, LabelList, Number, Source, as_list, spelt
+from optdeceive.evaluation import plot, report
+from optdeceive.evaluation.candidates import is_uniform
+from optdeceive.evaluation.continuous.case import LEARNED, Numeric
 from optdeceive.evaluation.continuous.keys import Learning
-from optdeceive.evaluation.continuous.logs import Steps, components
-from optdeceive.evaluation.decision import Rules
-from optdeceive.evaluation.episodes import layout, read_episodes
+from optdeceive.evaluation.decision import decide
+from optdeceive.evaluation.episodes import HEADINGS
 from optdeceive.evaluation.generated import logged_grid
-from optdeceive.evaluation.tabular.candidates import read_policies
+from optdeceive.evaluation.reading import Case, LogKeys, read_case
+from optdeceive.evaluation.support import Rules
 from optdeceive.evaluation.tabular.case import Labelled
-from optdeceive.evaluation.tabular.logs import Logs
-from optdeceive.evaluation.weights import BY_WEIGHTS
 from optdeceive.io.files import anchored, files_read
-from optdeceive.io.tables import read_table
 from optdeceive.learn.keys import require_extra
 from optdeceive.program.program import Program
 
@@ -45,12 +43,14 @@ Estimator = Annotated[
     spelt(*Labelled.offered, *LEARNED, **SHORT),
 ]
 Feedback = Annotated[Literal["least_squares", "opehf"], spelt("least_squares", "opehf")]
+Heading = Annotated[Literal["episode", "step", "state", "action", "reward", "return", "probability"], spelt(*HEADINGS)]
 
 
 class Evaluate(Problem):
     """The returns of candidate policies, from episodes that another policy logged."""
 
     kind = "evaluate"
+    revision = 2
     sizes = "logged steps", 1_000, limits.LOGGED_STEPS
     suite = 1_000, 3_000, 10_000
     shorthands: ClassVar = {key: f"training.{key}" for key in Learning.model_fields}
@@ -64,63 +64,40 @@ class Evaluate(Problem):
         None, description="The steps that count. An episode this long is cut short, not ended. The longest by default."
     )
     estimators: Annotated[tuple[Estimator, ...], BeforeValidator(as_list)] = Field(
-        (), description="The first ranks the policies. The default depends on the logs."
+        (), description="The first ranks the policies. By default, the one that the logs support best does."
     )
     max_uncovered: Annotated[Number, Field(ge=0, le=1)] = Field(
         0.05, description="A policy is refused if a larger share of what it does is not in the logs."
     )
     min_effective: Annotated[Number, Field(ge=1)] = Field(
-        10.0, description="An estimate is refused if it rests on fewer effective episodes."
+        10.0, description="An estimate that rests on fewer effective episodes decides nothing."
     )
     stationary: bool | None = Field(
         None, description="Whether one model serves all steps. By default, labelled logs are tested for that."
     )
-    states: LabelList = Field((), description="For numeric logs: the columns of the state's components.")
-    actions: LabelList = Field((), description="And those of the action's.")
+    states: LabelList = Field((), description="The columns of the state's features, in place of a column `state`.")
+    actions: LabelList = Field((), description="The column of the action, or those of its numeric components.")
+    columns: dict[Heading, Label] = Field({}, description="The logs' own heading for any of the usual columns.")
+    ignore: LabelList = Field((), description="Unused columns that the logging policy cannot have acted on.")
     feedback: Feedback | None = Field(
         None, description="How to infer rewards from the column `return`: least_squares by default."
     )
     training: Learning = Field({}, validate_default=True, description="For dynamics, vlbm and opehf.")
 
-    _case: Labelled | Numeric = PrivateAttr()
+    _case: Case = PrivateAttr()
 
     def __init__(self, logs: Any = None, policies: Any = None, **fields: Any) -> None:
         super().__init__(**{"logs": logs, "policies": policies, **fields})
-        if bool(self.states) != bool(self.actions):
-            raise InputError(
-                "this key is missing", "Give both, or neither.", key=("actions" if self.states else "states",)
-            )
+        keys = LogKeys(**{key.name: getattr(self, key.name) for key in dataclasses.fields(LogKeys)})
         with files_read() as files:
-            self._case = self._read()
+            self._case = read_case(keys)
         self._origin = replace(self.origin, files=tuple(files))
         vars(self).update(logs=anchored(logs), policies=anchored(policies))
-        if self.states:
-            vars(self)["policies"] = {own.name: own.function for own in self._case.policies}  # type: ignore[union-attr]
+        if isinstance(policies, dict):
+            self.policies.update({name: own for name, own in policies.items() if is_uniform(own)})
+        if isinstance(self._case, Numeric):
+            vars(self)["policies"] = {own.name: own.function for own in self._case.policies}
             self.fingerprint  # noqa: B018 - it tries each policy
-
-    def _read(self) -> Labelled | Numeric:
-        columns = self.states + self.actions
-        with under("logs"):
-            table = read_table(self.logs, layout(() if columns else ("state", "action"), columns))
-            episodes = read_episodes(table, self.horizon, self.discount, bool(self.feedback), bool(columns))
-            parts = [components(table, own)[episodes.rows] for own in (self.states, self.actions) if own]
-            logs = Steps(episodes, *parts) if columns else Logs.of(table, episodes)
-        sort, weighable = Numeric if columns else Labelled, episodes.probabilities is not None
-        usual = [name for name in sort.usual if weighable or name not in BY_WEIGHTS]
-        for name in (chosen := tuple(dict.fromkeys(self.estimators or usual))):
-            if name not in sort.offered:
-                cause = f"{name} does not apply to {sort.__name__.lower()} logs"
-                raise InputError(cause, f"Choose from {listed(sort.offered, 8)}.", key=("estimators",))
-            if name in BY_WEIGHTS and not weighable:
-                remedy = "Add the column `probability`, or use fitted_q."
-                raise InputError(f"{name} needs the logging policy's probabilities", remedy, key=("estimators",))
-        if columns and self.stationary is False:
-            raise InputError("numeric logs have one model", "Add the step to the `states`.", key=("stationary",))
-        with under("policies"):
-            if isinstance(logs, Logs):
-                return Labelled.of(logs, read_policies(logs, self.policies), chosen, self.stationary)
-            found = numeric_policies.read_policies(self.policies, len(self.states), len(self.actions))
-        return Numeric(logs, found, chosen, self.training)
 
     @classmethod
     def generated(cls, size: int, generator: np.random.Generator) -> dict[str, Any]:
@@ -140,6 +117,8 @@ class Evaluate(Problem):
             [self._case.chosen, self.max_uncovered, self.min_effective, self.feedback, self._case.episodes.limited]
         )
         yield self.training.identity
+        if self.ignore:
+            yield orjson.dumps(self.ignore)
 
     def _rewards(self, settings: Settings) -> Floats:
         """What the method leaves of an episode's return is shared evenly, so that its rewards add up to it."""
@@ -157,13 +136,20 @@ class Evaluate(Problem):
         found = np.asarray(found, dtype=float)
         return found + episodes.shares(episodes.returns - replace(episodes, rewards=found).returns)
 
+    def _require_table(self) -> Labelled:
+        if not isinstance(self._case, Labelled):
+            raise InputError(f"{self._case.logs_name} have no program", "Solve them without a solver.")
+        return self._case
+
     def run(self, method: str, settings: Settings) -> Candidate:
+        if settings.solver:
+            self._require_table()
         if not self._case.episodes.hidden:
             return self._case.run(settings)
         found = self._case.rewarded(rewards := self._rewards(settings)).run(settings)
         return replace(found, solution={"rewards": rewards}, seed=settings.seed or 0)
 
-    def _rewarded(self, solution: Mapping[str, Any]) -> Labelled | Numeric:
+    def _rewarded(self, solution: Mapping[str, Any]) -> Case:
         episodes = self._case.episodes
         case = self._case.rewarded(Reader(solution).floats("rewards", len(episodes.rewards)))
         if not np.abs(case.episodes.returns - episodes.returns).max() <= 1e-9 * np.abs(episodes.returns).max():
@@ -172,15 +158,29 @@ class Evaluate(Problem):
 
     def check(self, candidate: Candidate) -> Verdict:
         case = self._rewarded(candidate.solution) if self._case.episodes.hidden else self._case
-        episodes, found = case.episodes, case.assessments(candidate.certificate)
-        rules = Rules(case.chosen, self.max_uncovered, self.min_effective, episodes.limited)
+        episodes = case.episodes
+        assessments = case.assessments(candidate.certificate)
         if episodes.hidden:
-            found = {name: rules.with_inferred_rewards(own, episodes.logged) for name, own in found.items()}
-        verdict = rules.decide(found, episodes.logged)
-        sizes = {"episodes": len(episodes), "steps": len(episodes.rewards), "horizon": episodes.horizon}
-        sizes["stationary"] = case.stationary
+            assessments = {name: own.with_inferred_rewards() for name, own in assessments.items()}
+        rules = Rules(
+            estimators=case.chosen,
+            deciding=case.chosen[0] if self.estimators else None,
+            max_uncovered=self.max_uncovered,
+            min_effective=self.min_effective,
+            shows_thin="min_effective" not in self.model_fields_set,
+            limited=episodes.limited,
+        )
+        verdict = decide(rules, assessments, episodes)
+        metrics = {
+            **verdict.metrics,
+            "episodes": len(episodes),
+            "steps": len(episodes.rewards),
+            "horizon": episodes.horizon,
+            "stationary": case.stationary,
+            **case.diagnostics(candidate.certificate),
+        }
         rewards = {"rewards": episodes.rewards} if episodes.hidden else {}
-        return replace(verdict, metrics={**verdict.metrics, **sizes}, solution={**verdict.solution, **rewards})
+        return replace(verdict, metrics=metrics, solution={**verdict.solution, **rewards})
 
     def retest(self, result: Result) -> list[str]:
         learned = ["The networks were not trained again: their rollouts are taken on trust."] * bool(
@@ -194,9 +194,9 @@ class Evaluate(Problem):
     def program(self, method: str | None = None, policy: object = None, **others: Any) -> Program:
         """The flow LP of one policy: the first by default."""
         refuse_parameters(others, "It takes `policy`.")
-        chosen, case, solution = self.choose_method(method), self._case, {}
-        if isinstance(case, Numeric):
-            raise InputError(*NO_PROGRAM)
+        chosen = self.choose_method(method)
+        case = self._require_table()
+        solution = {}
         if case.episodes.hidden:
             solution["rewards"] = self._rewards(UNLIMITED)
             case = case.rewarded(solution["rewards"])
@@ -226,4 +226,4 @@ class Evaluate(Problem):
         return report.describe(result, self._case.episodes) if result.solution else []
 
     def draw(self, result: Result, figure: "Figure") -> None:
-        report.draw(result, figure)
+        plot.draw(result, figure)

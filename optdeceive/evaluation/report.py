@@ -1,93 +1,108 @@
-"""The ranking in words, and as a picture."""
+"""The ranking and the advice, in words."""
 
-from typing import TYPE_CHECKING
-
-import numpy as np
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from optdeceive.core.errors import listed, quoted
 from optdeceive.core.result import Result
-from optdeceive.core.text import aligned, estimate, number, short
+from optdeceive.core.text import aligned, counted, estimate, number
 from optdeceive.evaluation.episodes import Episodes
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-SHOWN = 20
+SHOWN = 20  # policies
+DIGITS = 4  # of a figure without an interval
+NOTABLE = 0.01  # a chance of outlasting the horizon that is worth a line
+KEEP = "Keep the policy that made the logs"
 
 
 def advice(result: Result) -> str:
-    metrics, policies = result.metrics, result.solution["policies"]
+    metrics = result.metrics
+    policies = result.solution["policies"]
+    judged = [policy for policy in policies if policy["may_be_best"] is not None]
+    among = ", of those that the logs can judge" if len(judged) < len(policies) else ""
+    if metrics["deploy"] is not None:
+        return f"Deploy {quoted(metrics['deploy'])}{among}. It beats the policy that made the logs."
     if not metrics["estimators_agree"]:
-        return "The logs cannot tell, since the estimators disagree. List only those whose needs are met."
-    if metrics["beats_logged"] is False:
-        return f"Keep the policy that made the logs: it beats the best candidate, {quoted(metrics['best'])}."
-    if metrics["deploy"] is None and metrics["contenders"] == 1:
-        return "The logs cannot tell without a `horizon`, since a policy outlasts them."
-    if metrics["deploy"] is None:
-        names = [policy["policy"] for policy in policies if policy["may_be_best"]]
-        return f"The logs cannot tell which is best of {listed(names, 4)}."
-    among = " of those that the logs cover" * bool(metrics["refused"])
-    beside = "beats" if metrics["beats_logged"] else "is not shown to beat"
-    return f"Deploy {quoted(metrics['deploy'])}{among and ','}{among}. It {beside} the policy that made the logs."
+        return f"{KEEP}. They cannot tell, since the estimators disagree."
+    if any("give a `horizon`" in (policy["refusal"] or "") for policy in policies):
+        return f"{KEEP}. They cannot tell without a `horizon`, since a policy outlasts them."
+    if not judged:
+        return f"{KEEP}. They cannot tell whether any candidate beats it."
+    if all(policy.get("beats_logged") is False for policy in judged):
+        return f"{KEEP}: it beats every candidate{among}."
+    contenders = [policy["policy"] for policy in judged if policy["may_be_best"]]
+    better = [policy["policy"] for policy in judged if policy["may_be_best"] and policy.get("beats_logged")]
+    unsure = f"The logs cannot tell which is best of {listed(contenders, 4)}."
+    if better:
+        return f"{unsure} Shown to beat the policy that made them: {listed(better, 4)}."
+    return f"{KEEP}: no candidate is shown to beat it." + (f" {unsure}" if len(contenders) > 1 else "")
 
 
 def describe(result: Result, episodes: Episodes) -> list[str]:
-    metrics, policies, estimates = result.metrics, result.solution["policies"], result.solution["estimates"]
-    others = list(dict.fromkeys(row["estimator"] for row in estimates))
-    values = {(row["policy"], row["estimator"]): row["value"] for row in estimates}
-    rows = [
-        ["policy", f"{others.pop(0)}, at 95%", "effective", *(others := [name for name in others if name != "dice"])]
-    ]
-    for policy in policies[:SHOWN]:
-        own = "refused" if policy["refusal"] else estimate(policy["value"], [policy["low"], policy["high"]])
-        seconds = [number(values[policy["policy"], name], 4) for name in others]
-        rows.append(
-            [policy["policy"], own, "-" if policy["refusal"] else f"{policy['effective_samples']:,.0f}", *seconds]
-        )
-    rows.append(["(the logs)", estimate(metrics["logged_return"], result.intervals["logged_return"])])
-    rows[-1] += [f"{metrics['episodes']:,}", *[""] * len(others)]
-    rest = len(policies) - SHOWN
-    lines = [*aligned(rows), *[f"  ... and {rest:,} more; --out writes them all"] * (rest > 0), ""]
-    lines += [f"  {quoted(own['policy'])} is refused: {own['refusal']}." for own in policies[:SHOWN] if own["refusal"]]
-    if any(values[own["policy"], name] is None for own in policies[:SHOWN] if own["rank"] for name in others):
-        lines.append("  A dash is a refused estimate. The table `estimates` has the reason.")
-    if any((policy["unfinished"] or 0) > 0.01 for policy in policies if not policy["refusal"]):
-        lines.append(
-            f"  The returns are over the first {metrics['horizon']:,} steps, at the discount {episodes.discount:g}."
-        )
-    if metrics["horizon"] == 1:
-        lines.append("  Each episode is one step.")
-    if not metrics["stationary"]:
-        lines.append("  What follows a state depends on the step, so each step has a model of its own.")
-    if episodes.probabilities is None:
-        lines.append("  The logs have no column `probability`, so no weights could check the model.")
-    if episodes.hidden:
-        lines.append("  The rewards are inferred from the returns. Only `weighted` and `ordinary` do not rest on that.")
-    return lines + ([f"  {advice(result)}"] if result.status.answered else [])
+    policies = result.solution["policies"]
+    lines = aligned(_rows(result))
+    if len(policies) > SHOWN:
+        lines.append(f"  ... and {len(policies) - SHOWN:,} more; --out writes them all")
+    remarks = [*_reasons(policies[:SHOWN]), *_reading(result, episodes), *_remedies(result, episodes)]
+    if result.status.answered:
+        remarks.append(advice(result))
+    return [*lines, "", *(f"  {remark}" for remark in remarks)]
 
 
-def draw(result: Result, figure: "Figure") -> None:
-    policies, estimates = result.solution["policies"][:SHOWN], result.solution["estimates"]
-    places = {policy["policy"]: at for at, policy in enumerate(policies)}
-    names = list(dict.fromkeys(row["estimator"] for row in estimates))
-    figure.set_size_inches(9, 1.8 + (0.25 + 0.1 * len(names)) * len(policies))
-    figure.set_layout_engine("constrained")
-    axes = figure.subplots()
-    axes.axvspan(*result.intervals["logged_return"], color="0.88", label="the logs")
-    for at, name in enumerate(names):
-        own = [row for row in estimates if row["estimator"] == name and row["policy"] in places and not row["refusal"]]
-        heights = np.array([places[row["policy"]] for row in own]) + 0.75 * ((at + 0.5) / len(names) - 0.5)
-        axes.hlines(heights, [row["low"] for row in own], [row["high"] for row in own], f"C{at}", lw=1 if at else 2.5)
-        axes.plot([row["value"] for row in own], heights, f"C{at}o", markersize=3.5 if at else 6, label=name)
-    ends = [policy[end] for policy in policies for end in ("low", "high") if not policy["refusal"]]
-    low, high = np.percentile(ends + result.intervals["logged_return"], [0, 100])
-    if high > low:  # a wild interval must not squeeze those that decide
-        axes.set_xlim(*np.clip(axes.get_xlim(), low - (high - low) / 2, high + (high - low) / 2))
+def _rows(result: Result) -> list[list[str]]:
+    metrics = result.metrics
+    rows = [["policy", "return, at 95%", "estimator", "effective episodes", "beats the logs"]]
+    for policy in result.solution["policies"][:SHOWN]:
+        if policy["refusal"]:
+            rows.append([policy["policy"], "refused", "", "", ""])
+            continue
+        verdict = {True: "yes", False: "no, is worse", None: "not shown"}[policy.get("beats_logged")]
+        effective = f"{policy['effective_samples']:,.0f}"
+        rows.append([policy["policy"], _figure(policy), policy.get("estimator", ""), effective, verdict])
+    logged = estimate(metrics["logged_return"], result.intervals["logged_return"])
+    return [*rows, ["(the logs)", logged, "", f"{metrics['episodes']:,}", ""]]
+
+
+def _figure(policy: Mapping[str, Any]) -> str:
+    if policy["low"] is None:
+        return f"{number(policy['value'], DIGITS)}  (no interval)"
+    return estimate(policy["value"], [policy["low"], policy["high"]])
+
+
+def _reasons(policies: list[Mapping[str, Any]]) -> Iterator[str]:
+    doubted: dict[str, list[str]] = {}
     for policy in policies:
         if policy["refusal"]:
-            axes.text(0.02, places[policy["policy"]], "refused", va="center", transform=axes.get_yaxis_transform())
-    axes.set_yticks(range(len(policies)), map(short, places))
-    axes.set(ylim=(len(policies) - 0.5, -0.5), xlabel="return, with its 95% interval")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    axes.set_title(advice(result), fontsize=10, wrap=True)
+            yield f"{quoted(policy['policy'])} is refused: {policy['refusal']}."
+        elif policy.get("doubt"):
+            doubted.setdefault(policy["doubt"], []).append(policy["policy"])
+    for doubt, names in doubted.items():
+        yield f"Nothing is decided about {listed(names, 4)}: {doubt}."
+
+
+def _reading(result: Result, episodes: Episodes) -> Iterator[str]:
+    """How the logs were understood."""
+    metrics = result.metrics
+    if any((policy["unfinished"] or 0) > NOTABLE for policy in result.solution["policies"] if not policy["refusal"]):
+        yield f"The returns are over the first {metrics['horizon']:,} steps, at the discount {episodes.discount:g}."
+    if metrics["horizon"] == 1:
+        yield "Each episode is one step."
+    if "actions" in metrics:
+        yield f"The logs have {counted(metrics['features'], 'feature')} and {counted(metrics['actions'], 'action')}."
+    elif not metrics["stationary"]:
+        yield "What follows a state depends on the step, so each step has a model of its own."
+    if "held_out_error" in metrics:
+        yield f"The learned model's mean return on held-out episodes is off by up to {metrics['held_out_error']:.2g}."
+    if episodes.hidden:
+        yield "The rewards are inferred from the returns. Only `weighted` and `ordinary` do not rest on that."
+
+
+def _remedies(result: Result, episodes: Episodes) -> Iterator[str]:
+    metrics = result.metrics
+    if metrics.get("confounders"):
+        yield "If such a column was known before the action, add it to `states`. If it came after, add it to `ignore`."
+    elif episodes.probabilities is None and "best_value" in result.intervals:
+        tested = metrics.get("tested_columns")
+        outcome = f" The unused {listed(tested, 4)} showed no sign of that." if tested else ""
+        yield f"With no column `probability`, this assumes that nothing outside the state drove the actions.{outcome}"
+    elif episodes.probabilities is None and result.status.answered:
+        yield "A column `probability`, with the logging policy's chance of each action taken, would allow intervals."

@@ -31,6 +31,7 @@ class Layout:
     optional_labels: tuple[str, ...] = ()
     optional_numbers: tuple[str, ...] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)
+    renamed: Mapping[str, str] = field(default_factory=dict)  # the user's heading for each of our names
 
     @property
     def nameless(self) -> bool:
@@ -56,6 +57,9 @@ class Layout:
     def keys(self, header: Iterable[object]) -> list[str]:
         """Each heading's key. An alias counts only where the proper name is absent."""
         keys = [column_key(heading) for heading in header]
+        ours = {column_key(own): column_key(name) for name, own in self.renamed.items() if column_key(own) in keys}
+        displaced = {name: f"other{name}" for name in ours.values()}
+        keys = [ours.get(key, displaced.get(key, key)) for key in keys]
         for alias, name in self.aliases.items():
             if column_key(name) not in keys and column_key(alias) in keys:
                 keys[keys.index(column_key(alias))] = column_key(name)
@@ -65,8 +69,10 @@ class Layout:
         return key in map(column_key, self.labels + self.optional_labels)
 
     def missing(self, header: Iterable[object]) -> list[str]:
-        keys = self.keys(header)
-        return [name for name in self.required if column_key(name) not in keys]
+        header = list(header)
+        keys = {*self.keys(header), *map(column_key, header)}
+        wanted = [self.renamed.get(name, name) for name in self.required]
+        return [heading for heading in wanted if column_key(heading) not in keys]
 
     def no_header(self, rows: Iterable[Sequence[object]], source: object) -> InputError:
         """The error for a table in which none of these rows is a header."""
@@ -78,7 +84,8 @@ class Layout:
         cause = f"no header row was found in the first {HEADER_ROWS} rows"
         if len(missing) < len(self.required):
             cause = f"the header {listed([str(cell) for cell in nearest], 8)} lacks {listed(missing)}"
-        return InputError(cause, f"Name the columns {', '.join(self.required)}.", file=source)
+        wanted = (self.renamed.get(name, name) for name in self.required)
+        return InputError(cause, f"Name the columns {', '.join(wanted)}.", file=source)
 
 
 def header_over(first: Sequence[object], above: Sequence[Sequence[object]]) -> tuple[list[str], bool]:
@@ -148,7 +155,7 @@ class Table:
 
     def holds_text(self, name: str) -> bool:
         """Whether a column has words or dates, and no number, even with a sign or a unit, or as a fraction."""
-        cells = column.names if isinstance(column := self._column(name), Coded) else ()
+        cells = column.names if isinstance(column := self.column(name), Coded) else ()
         return not (any(map(_NUMBER_LIKE.fullmatch, cells)) or all(map(_FAULTY_NUMBER.fullmatch, cells)))
 
     def error(self, row: int, column: str, cause: str, remedy: str) -> InputError:
@@ -168,7 +175,7 @@ class Table:
                 raise self.error(len(self) - 1, key, "the last row is a total", "Delete it, or give it another name.")
 
     def labels(self, name: str) -> Coded:
-        column = self._column(name)
+        column = self.column(name)
         assert isinstance(column, Coded), "readers keep the layout's labels as text"
         lines = "\n".join(["", *column.names, ""])
         if lines.isascii() and not re.search(r"\n[\s']|\n(?<=\s\n)", lines):  # nothing to trim, found at once
@@ -190,7 +197,7 @@ class Table:
         """With `blanks`, an empty cell is NaN."""
         if default is not None and name not in self:
             return np.full(len(self), default)
-        column = self._column(name)
+        column = self.column(name)
         if isinstance(column, Coded):
             return self._parse(column, name, blanks)
         if not (fine := ~np.isinf(column) if blanks else np.isfinite(column)).all():
@@ -198,7 +205,24 @@ class Table:
             raise self.error(row, name, "the cell is empty, or not a finite number", "Enter a number.")
         return column
 
-    def _column(self, name: str) -> Column:
+    def truths(self, name: str) -> Floats | None:
+        """A column of true and false as 1 and 0, and None for any other."""
+        if not isinstance(column := self.column(name), Coded):
+            return None
+        words = [fold(cell.strip()) for cell in column.names]
+        return 1.0 * (np.array(words) == "true")[column.codes] if set(words) <= {"true", "false"} else None
+
+    def numbers_or_text(self, name: str) -> Column:
+        """Numbers if every cell is one, or is empty, which gives NaN. Otherwise the cells' text."""
+        if not isinstance(column := self.column(name), Coded):
+            return column
+        if (truths := self.truths(name)) is not None:
+            return truths
+        if all(is_number(cell) or not cell.strip() for cell in column.names):
+            return self.numbers(name, blanks=True)
+        return Coded.of(map(label, column.names))[column.codes]
+
+    def column(self, name: str) -> Column:
         if fold(name) in self.exact:
             return self.exact[fold(name)]
         key = column_key(name)

@@ -9,24 +9,22 @@ import orjson
 
 from optdeceive.core.arrays import Floats
 from optdeceive.core.certificate import Reader
-from optdeceive.core.errors import InputError
 from optdeceive.core.problem import Candidate
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.evaluation.continuous.fitted import FittedQ
 from optdeceive.evaluation.continuous.keys import Learning
 from optdeceive.evaluation.continuous.logs import Steps
 from optdeceive.evaluation.continuous.policies import Policy
-from optdeceive.evaluation.decision import Assessment
 from optdeceive.evaluation.episodes import Episodes
-from optdeceive.evaluation.estimates import Estimate
-from optdeceive.evaluation.weights import BY_WEIGHTS, NO_BASELINES, weighed
+from optdeceive.evaluation.estimates import Estimate, Gap
+from optdeceive.evaluation.support import Assessment
+from optdeceive.evaluation.weights import BY_WEIGHTS, NO_BASELINE, weighed
 from optdeceive.learn.keys import require_extra
 
 LEARNED = "dynamics", "vlbm"
 ROLLOUTS = 256
-LEAST_DOUBT = 0.2  # of the distance from the logs' return to a model's estimate
+MODELLED = "a fitted model's bias cannot be bounded from the logs"
 GAP = "its steps lie far from any that were logged"
-NO_PROGRAM = "numeric logs have no program", "Solve them without a solver."
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +37,12 @@ class Numeric:
 
     method: ClassVar = "continuous"
     stationary: ClassVar = True
-    usual: ClassVar = "vlbm", *BY_WEIGHTS[1:]
+    logs_name: ClassVar = "numeric logs"
     offered: ClassVar = *LEARNED, "fitted_q", *BY_WEIGHTS
+
+    @staticmethod
+    def usual(weighable: bool) -> tuple[str, ...]:
+        return ("vlbm", "per_decision", "weighted", "ordinary") if weighable else ("vlbm",)
 
     @property
     def episodes(self) -> Episodes:
@@ -61,45 +63,34 @@ class Numeric:
             yield orjson.dumps(policy.name)
             yield np.array(policy.law(self.steps.states[:: len(self.steps.states) // 50 + 1]), dtype="<f4")
 
-    def _doubted(self, estimate: Estimate, bias: float, share: float) -> Estimate:
-        """A model errs most on the policies that earn least like the logs."""
-        doubt = abs(bias) + max(share, LEAST_DOUBT) * abs(estimate.value - self.episodes.logged.value)
-        return replace(estimate, below=doubt, above=doubt)
+    def _assess(self, policy: Policy, fitter: FittedQ, settings: Settings) -> Assessment:
+        """By the estimators that are formulas of the data."""
+        steps = self.steps
+        episodes = self.episodes
+        estimates = {}
+        baseline = NO_BASELINE
+        unfinished = None
+        if {"fitted_q", "doubly_robust"} & set(self.chosen):
+            fit = fitter.fit(policy, settings)
+            baseline = fit.baseline
+            unfinished = fit.unfinished
+            noise = np.random.default_rng(0).standard_normal(steps.actions.shape)
+            acted = steps.standard(steps.states, policy.act(steps.states, noise))
+            gap = Gap(steps.remote_share(acted, episodes.discounts), GAP)
+            fault = "the iteration diverged" if fit.diverged else None
+            estimates["fitted_q"] = Estimate(fit.value, len(episodes), doubt=MODELLED, gap=gap, fault=fault)
+        if episodes.probabilities is not None:
+            estimates |= weighed(episodes, policy.densities(steps.states, steps.actions), baseline, Gap())
+        return Assessment(estimates, unfinished)
 
     def _assessed(self, settings: Settings) -> list[Assessment]:
-        """By the estimators that are formulas of the data. Coverage is that of its actions in logged states."""
-        steps, episodes, fitter, rows = (
-            self.steps,
-            self.episodes,
-            FittedQ(self.steps),
-            np.arange(len(self.steps.states)),
-        )
-        noise = np.random.default_rng(0).standard_normal(steps.actions.shape)
+        fitter = FittedQ(self.steps)
         for policy in self.policies[len(self._known) :]:
             settings.tick(f"evaluating {policy.name}")
-            acted, estimates, baselines = (
-                steps.standard(steps.states, policy.act(steps.states, noise)),
-                {},
-                NO_BASELINES,
-            )
-            unfinished = None
-            if {"fitted_q", "doubly_robust"} & set(self.chosen):
-                fitted, baselines, unfinished = fitter.estimate(policy, settings)
-                estimates["fitted_q"] = self._doubted(fitted, 0.0, 0.0)
-            found = Assessment(estimates, steps.remote_share(acted, episodes.discounts), GAP, unfinished)
-            if episodes.probabilities is not None:
-                lookup = (
-                    rows.astype(np.int32),
-                    np.column_stack([rows, rows]),
-                    policy.densities(steps.states, steps.actions),
-                )
-                found = weighed(episodes, lookup, baselines, found, False)
-            self._known.append(found)
+            self._known.append(self._assess(policy, fitter, settings))
         return self._known
 
     def run(self, settings: Settings) -> Candidate:
-        if settings.solver:
-            raise InputError(*NO_PROGRAM)
         proof, backend = {}, "numpy"
         for name in filter(LEARNED.__contains__, self.chosen):
             require_extra("learn", f"the estimator {name}")
@@ -113,13 +104,24 @@ class Numeric:
         self._assessed(settings)
         return Candidate({}, proof, backend=backend, seed=(settings.seed or 0) if proof else None)
 
+    def _rollouts(self, certificate: Mapping[str, Any], name: str) -> tuple[Floats, Floats]:
+        """A row for each policy, and the model's errors on the held-out episodes."""
+        numbers = Reader(certificate).floats(name, len(self.policies) * (ROLLOUTS + 2) + 2)
+        return numbers[:-2].reshape(len(self.policies), -1), numbers[-2:]
+
+    def diagnostics(self, certificate: Mapping[str, Any]) -> dict[str, float]:
+        """The first learned model's errors on the held-out episodes."""
+        learned = [name for name in self.chosen if name in LEARNED]
+        if not learned:
+            return {}
+        in_mean, in_spread = self._rollouts(certificate, learned[0])[1].tolist()
+        return {"held_out_error": in_mean, "held_out_unexplained": in_spread}
+
     def assessments(self, certificate: Mapping[str, Any]) -> dict[str, Assessment]:
-        """The first learned model also says where a policy goes, and so whether the logs cover it."""
-        found, count = list(self._assessed(UNLIMITED)), len(self.episodes)
+        """The first learned model also says whether a policy outlasts the horizon."""
+        found = list(self._assessed(UNLIMITED))
         for name in filter(LEARNED.__contains__, reversed(self.chosen)):
-            numbers = Reader(certificate).floats(name, len(found) * (ROLLOUTS + 2) + 2)
-            for at, (*returns, uncovered, unfinished) in enumerate(numbers[:-2].reshape(len(found), -1).tolist()):
-                estimate = self._doubted(Estimate.mean(np.array(returns), count, 0.0), *numbers[-2:])
-                estimate = replace(estimate, influences=estimate.influences * max(ROLLOUTS / count, 1) ** 0.5)
-                found[at] = Assessment({**found[at].estimates, name: estimate}, uncovered, GAP, unfinished)
+            for at, (*returns, remote, unfinished) in enumerate(self._rollouts(certificate, name)[0].tolist()):
+                estimate = Estimate(float(np.mean(returns)), len(self.episodes), doubt=MODELLED, gap=Gap(remote, GAP))
+                found[at] = Assessment({**found[at].estimates, name: estimate}, unfinished)
         return {policy.name: own for policy, own in zip(self.policies, found, strict=True)}

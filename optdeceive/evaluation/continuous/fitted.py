@@ -1,9 +1,8 @@
 """Fitted Q iteration by ridge regression on fixed features."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +10,16 @@ from optdeceive.core.arrays import Floats
 from optdeceive.core.settings import Settings
 from optdeceive.evaluation.continuous.logs import Steps
 from optdeceive.evaluation.continuous.policies import Policy
-from optdeceive.evaluation.estimates import Estimate
+from optdeceive.evaluation.weights import Baseline
 
 RIDGE = 1e-4  # for each row
+
+
+class Fit(NamedTuple):
+    value: float
+    diverged: bool
+    baseline: Baseline
+    unfinished: float  # the chance of outlasting the horizon
 
 
 class FittedQ:
@@ -24,8 +30,8 @@ class FittedQ:
     def _features(self) -> Floats:
         return self.steps.features(self.steps.own)
 
-    def estimate(self, policy: Policy, settings: Settings) -> tuple[Estimate, tuple[Floats, Floats], float]:
-        """Also each row's worth and value, as fitted on either half, and the chance of outlasting the horizon."""
+    def fit(self, policy: Policy, settings: Settings) -> Fit:
+        """The value is fitted on all the episodes, and each half's baseline on the other half."""
         steps, episodes, own, random = self.steps, self.episodes, self._features, np.random.default_rng(0)
         noise = random.standard_normal(steps.actions.shape)
         ahead: Any = (
@@ -48,17 +54,15 @@ class FittedQ:
                 )
             )
         fits, lasting = zip(*(self._iterate(given, settings) for given in (*parts, map(np.add, *parts))), strict=True)
-        starts = np.array([ahead[episodes.bounds[:-1]] @ weights[-1] for weights in fits])
-        (lowest, highest), estimate = episodes.extremes, Estimate.mean(starts[2], len(episodes), 0.0)
-        estimate = replace(estimate, influences=np.append(estimate.influences, (starts[0] - starts[1]).mean() / 2))
-        if not abs(estimate.value - (lowest + highest) / 2) <= 2 * (highest - lowest) + 0.1 * abs(highest):
-            estimate = replace(estimate, fault="the iteration diverged")
+        starts = ahead[episodes.bounds[:-1]]
+        value = float(np.mean(starts @ fits[2][-1]))
+        lowest, highest = episodes.extremes
+        plausible = abs(value - (lowest + highest) / 2) <= 2 * (highest - lowest) + 0.1 * abs(highest)
         remaining = np.minimum(episodes.horizon - episodes.steps, len(fits[0])) - 1
-        worths, values = (
-            np.array([np.einsum("rf,rf->r", part, fit[remaining]) for fit in fits[:2]]) for part in (own, ahead)
-        )
-        unfinished = np.clip(np.mean(ahead[episodes.bounds[:-1]] @ lasting[2]), 0, 1)
-        return estimate, (worths[:, None], values[:, None]), float(unfinished)
+        coefficients = np.array(fits[:2])[1 - halves, remaining]
+        predictions = (np.einsum("rf,rf->r", part, coefficients) for part in (own, ahead))
+        unfinished = float(np.clip(np.mean(starts @ lasting[2]), 0, 1))
+        return Fit(value, not plausible, Baseline(*predictions), unfinished)
 
     def _iterate(self, moments: Iterable[Floats], settings: Settings) -> tuple[Floats, Floats]:
         """The features' weights for the worth with 1, 2, ... steps to go, and for the chance of outlasting them all."""

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from optdeceive.core import limits
 from optdeceive.core.arrays import Floats
-from optdeceive.core.errors import InputError, quoted, under
-from optdeceive.core.labels import label
+from optdeceive.core.errors import InputError, under
 from optdeceive.core.spec import Spec
 from optdeceive.dynamics.distributions import Gaussian
 from optdeceive.dynamics.own_code import own_line
+from optdeceive.evaluation.candidates import Candidates, answer_of
 from optdeceive.io.matrices import MatrixField
 
 
@@ -67,19 +66,36 @@ class Policy:
         return np.nan_to_num(found)
 
 
-def read_policies(given: Any, states: int, actions: int) -> list[Policy]:
-    if not (isinstance(given, Mapping) and given):
-        raise InputError(
-            f"{quoted(given)} holds no policies", "Map each name to its `gains` and `std`, or to a function."
-        )
-    limits.require_within(len(given), limits.POLICIES, "policies", "Evaluate them in parts.")
+def read_policies(given: Candidates, states: int, actions: int) -> list[Policy]:
+    if not isinstance(given, dict):
+        remedy = "Map each name to its `gains` and `std`, or to a function."
+        raise InputError("a table holds no policies for continuous actions", remedy)
     found = []
     for name, own in given.items():
-        with under(label(name)):
+        with under(name):
             if not callable(own):
                 own = Linear(**own) if isinstance(own, Mapping) else Linear(gains=own)  # type: ignore[call-arg]
                 if np.atleast_2d(own.gains.values).shape != (actions, states + 1):
                     cause = f"the gains have the shape {own.gains.values.shape}"
                     raise InputError(cause, f"Give {actions} x {states + 1}: the last column is the constant.")
-        found.append(Policy(label(name), own, actions))
+        found.append(Policy(name, own, actions))
     return found
+
+
+def acts_continuously(given: dict[str, Any], states: Floats, logged_actions: Floats) -> bool:
+    """Whether any policy has gains or noise, or picks a number that is neither whole nor a logged action."""
+    for name, own in given.items():
+        if isinstance(own, Mapping) and "gains" in own:
+            return True
+        if isinstance(own, list | tuple | np.ndarray) and np.size(own) == states.shape[1] + 1:
+            return True
+        if callable(own):
+            with under(name):
+                answer = answer_of(own, states.copy())
+            if isinstance(answer, Gaussian):
+                return True
+            actions = np.asarray(answer)
+            one_number = actions.dtype.kind == "f" and actions.shape[1:] in ((), (1,))
+            if one_number and not np.isin(actions[actions != actions.round()], logged_actions).all():
+                return True
+    return False

@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from optdeceive.core import limits
-from optdeceive.core.arrays import Floats, Mask, sums
+from optdeceive.core.arrays import Floats, Mask, offsets, sums
 from optdeceive.core.errors import InputError, quoted
-from optdeceive.core.labels import label
-from optdeceive.evaluation.tabular.logs import Logs, whole_labels
-from optdeceive.io.table import Layout, Table
-from optdeceive.io.tables import read_table
-from optdeceive.markov.assembly import SUM_TOLERANCE
+from optdeceive.core.labels import Coded
+from optdeceive.evaluation.candidates import Candidates, is_uniform, policy_owners, shares_within
+from optdeceive.evaluation.columns import whole_labels
+from optdeceive.evaluation.tabular.logs import Logs
+from optdeceive.io.table import Table
 from optdeceive.markov.policies import policy_table
-
-LAYOUT = Layout(labels=("state", "action"), optional_labels=("policy", "step"), optional_numbers=("probability",))
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,55 +22,52 @@ class Policy:
     name: str
     chances: Floats  # of each logged pair
     listed: Mask  # the logged states for which it has any action
+    novel: Floats  # in each logged state, its chance of an action that the logs show nowhere
 
 
-def read_policies(logs: Logs, given: Any) -> list[Policy]:
-    if isinstance(given, Mapping) and given:
-        limits.require_within(len(given), limits.POLICIES, "policies", "Evaluate them in parts.")
-        return [_named(logs, label(name), own) for name, own in given.items()]
-    if not isinstance(given, str | os.PathLike) and not hasattr(given, "columns"):
-        remedy = (
-            "Give a table with the columns policy, state, action and probability, or a mapping of names to policies."
-        )
-        raise InputError(f"{quoted(given)} holds no policies", remedy)
-    table = read_table(given, LAYOUT)
-    if "policy" not in table:
-        return _policies(logs, table, ["policy"], np.zeros(len(table), dtype=int))
-    names = table.labels("policy")
-    table.owner = "policy", names
-    limits.require_within(len(names.names), limits.POLICIES, "policies", "Evaluate them in parts.")
-    return _policies(logs, table, names.names, names.codes)
+def listed_by_state(given: Candidates) -> bool:
+    """Whether every policy gives its actions state by state."""
+    if isinstance(given, Table):
+        return "state" in given
+    return not any(
+        callable(own) or is_uniform(own) or (isinstance(own, Mapping) and list(own) in (["column"], ["action"]))
+        for own in given.values()
+    )
+
+
+def read_policies(logs: Logs, given: Candidates) -> list[Policy]:
+    if isinstance(given, Table):
+        return _policies(logs, given, policy_owners(given))
+    return [_named(logs, name, own) for name, own in given.items()]
 
 
 def _named(logs: Logs, name: str, given: Any) -> Policy:
     try:
         table = policy_table(given)
-        return _policies(logs, table, [name], np.zeros(len(table), dtype=int))[0]
+        return _policies(logs, table, Coded([name], np.zeros(len(table), dtype=int)))[0]
     except InputError as error:
         if not isinstance(given, str | os.PathLike):  # the rows are ours, and mean nothing to the user
             error.file, error.place, error.key = None, "", (name,)
         raise
 
 
-def _policies(logs: Logs, table: Table, names: Any, owners: Any) -> list[Policy]:
+def _policies(logs: Logs, table: Table, owners: Coded) -> list[Policy]:
     if "step" in table:
         raise InputError("the policy has steps", "Put the step into the states' labels, here and in the logs.")
-    state, action, chance = (
-        whole_labels(table, "state"),
-        whole_labels(table, "action"),
-        table.numbers("probability", 1.0),
-    )
-    _, groups = np.unique(owners.astype(np.int64) * len(state.names) + state.codes, return_inverse=True)
-    totals = np.bincount(groups, chance)[groups]
-    for row in np.flatnonzero((chance < 0) | (np.abs(totals - 1) > SUM_TOLERANCE))[:1].tolist():
-        cause = f"the probabilities in state {quoted(state.at(row))} add up to {totals[row]:.7g}"
-        remedy = "Give probabilities that add up to 1. Without a column `probability`, each row has 1."
-        raise table.error(row, "state", "the probability is negative" if chance[row] < 0 else cause, remedy)
-    states, actions = (
-        known.positions(own.names)[own.codes] for known, own in zip(logs.lookups, (state, action), strict=True)
-    )
-    pairs, order, found = logs.pairs_of(states, actions), np.argsort(owners, kind="stable"), []
-    for name, rows in zip(names, np.split(order, np.cumsum(np.bincount(owners))[:-1]), strict=True):
-        seen, listed = rows[pairs[rows] >= 0], np.bincount(states[rows] + 1, minlength=logs.size + 1)[1:] > 0
-        found.append(Policy(name, sums(chance[seen] / totals[seen], pairs[seen], len(logs.states)), listed))
+    state = whole_labels(table, "state")
+    action = whole_labels(table, "action")
+    chances = shares_within(table, owners.codes, state.codes, lambda row: f"state {quoted(state.at(row))}")
+    state_lookup, action_lookup = logs.lookups
+    states = state_lookup.positions(state.names)[state.codes]
+    actions = action_lookup.positions(action.names)[action.codes]
+    pairs = logs.pairs_of(states, actions)
+    by_owner = np.split(np.argsort(owners.codes, kind="stable"), offsets(np.bincount(owners.codes))[1:-1])
+    found = []
+    for name, rows in zip(owners.names, by_owner, strict=True):
+        rows = rows[states[rows] >= 0]
+        logged = rows[pairs[rows] >= 0]
+        novel = rows[actions[rows] < 0]
+        of_pairs = sums(chances[logged], pairs[logged], len(logs.states))
+        listed = np.bincount(states[rows], minlength=logs.size) > 0
+        found.append(Policy(name, of_pairs, listed, sums(chances[novel], states[novel], logs.size)))
     return found

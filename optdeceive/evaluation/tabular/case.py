@@ -15,15 +15,20 @@ from optdeceive.core.certificate import Reader
 from optdeceive.core.errors import CheckFailed, quoted
 from optdeceive.core.problem import Candidate
 from optdeceive.core.settings import UNLIMITED, Settings
-from optdeceive.evaluation.decision import Assessment
 from optdeceive.evaluation.episodes import Episodes
+from optdeceive.evaluation.estimates import Estimate
+from optdeceive.evaluation.support import Assessment
+from optdeceive.evaluation.tabular.assumptions import Assumptions
 from optdeceive.evaluation.tabular.candidates import Policy
 from optdeceive.evaluation.tabular.drift import by_step, drifts
 from optdeceive.evaluation.tabular.estimators import Tabular
 from optdeceive.evaluation.tabular.logs import Logs
 from optdeceive.evaluation.weights import BY_WEIGHTS
+from optdeceive.io.table import Column
 from optdeceive.program.program import Program
 from optdeceive.program.solvers import find_solver, solved_values
+
+MODELLED = "fitted_q", "dice"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +37,36 @@ class Labelled:
     policies: Sequence[Policy]
     chosen: tuple[str, ...]
     stationary: bool  # or else the states hold the step
+    unused: Mapping[str, Column]  # the columns that may be confounders
     _known: list[tuple[Assessment, Floats]] = field(default_factory=list, init=False)
 
     method: ClassVar = "tabular"
-    usual: ClassVar = "fitted_q", "dice", *BY_WEIGHTS
-    offered: ClassVar = usual
+    logs_name: ClassVar = "labelled logs"
+    offered: ClassVar = *MODELLED, *BY_WEIGHTS
+
+    @staticmethod
+    def usual(weighable: bool) -> tuple[str, ...]:
+        return Labelled.offered if weighable else MODELLED
 
     @classmethod
-    def of(cls, logs: Logs, policies: Sequence[Policy], chosen: tuple[str, ...], stationary: bool | None) -> "Labelled":
-        stationary = logs.episodes.hidden or not drifts(logs) if stationary is None else stationary
-        return cls(*((logs, policies) if stationary else by_step(logs, policies)), chosen, stationary)
+    def of(
+        cls,
+        logs: Logs,
+        policies: Sequence[Policy],
+        chosen: tuple[str, ...],
+        stationary: bool | None,
+        unused: Mapping[str, Column],
+    ) -> "Labelled":
+        """Unless `stationary` is given, the logs are tested for it."""
+        if stationary is None:
+            stationary = logs.episodes.hidden or not drifts(logs)
+        if not stationary:
+            logs, policies = by_step(logs, policies)
+        return cls(logs, policies, chosen, stationary, unused)
+
+    @cached_property
+    def assumptions(self) -> Assumptions:
+        return Assumptions(self.logs, self.unused)
 
     @property
     def episodes(self) -> Episodes:
@@ -52,12 +77,12 @@ class Labelled:
 
     def design(self) -> Sparse:
         """Each row's pair."""
-        pairs = self.logs.edge_pairs[self.logs.edges]
+        pairs = self.logs.pairs
         return sparse.csr_array((np.ones(len(pairs)), pairs, np.arange(len(pairs) + 1)))
 
     def inputs(self) -> tuple[Floats, Floats]:
         """Each row's state and action, for a network."""
-        pairs, parts = self.logs.edge_pairs[self.logs.edges], (self.logs.states, self.logs.actions)
+        pairs, parts = self.logs.pairs, (self.logs.states, self.logs.actions)
         numbers = len(pairs) * sum(len(part.names) for part in parts)
         limits.require_within(numbers, limits.LEARNED_NUMBERS, "steps × labels", "Use `feedback: least_squares`.")
         states, actions = (np.equal.outer(part.codes[pairs], range(len(part.names))) for part in parts)
@@ -99,6 +124,19 @@ class Labelled:
             flows[at] = totals(solved_values(solver.solve(program, settings), solver.name))
         return self.candidate(flows, solver.name, settings)
 
+    def _qualified(self, fitted: Estimate, flows: Floats) -> Estimate:
+        """The model's estimate, given what the tests of its assumptions found."""
+        assumptions = self.assumptions
+        if assumptions.doubt:
+            return fitted.doubted(assumptions.doubt)
+        return replace(fitted.maybe_shifted(dot(flows, assumptions.imbalance)), suspicion=assumptions.suspicion)
+
+    def diagnostics(self, certificate: Mapping[str, Any]) -> dict[str, Any]:
+        """The unused columns that were tested, and those that may be confounders."""
+        if not self.unused:
+            return {}
+        return {"tested_columns": list(self.unused), "confounders": self.assumptions.confounders}
+
     def assessments(self, certificate: Mapping[str, Any]) -> dict[str, Assessment]:
         """The flows run forwards, and fitted Q backwards. By duality they give one value."""
         rewards, count, found = self._tabular.model.rewards, len(self.policies), {}
@@ -108,5 +146,7 @@ class Labelled:
             if not abs(value - fitted.value) <= 1e-6 * dot(usual, np.abs(rewards)) + 1e-9 * np.abs(rewards).max():
                 cause = f"the flows of {quoted(policy.name)} earn {value:.7g}"
                 raise CheckFailed(f"{cause}, and fitted Q gives {fitted.value:.7g}")
-            found[policy.name] = replace(own, estimates={**own.estimates, "dice": replace(fitted, value=value)})
+            fitted = self._qualified(fitted, usual)
+            modelled = {"fitted_q": fitted, "dice": replace(fitted, value=value)}
+            found[policy.name] = replace(own, estimates={**own.estimates, **modelled})
         return found

@@ -1,14 +1,14 @@
 """Whether what follows a state and an action depends on the step, and the logs with the step in their states."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints, largest, sums
 from optdeceive.core.labels import Coded
+from optdeceive.evaluation.columns import distinct
 from optdeceive.evaluation.tabular.candidates import Policy
-from optdeceive.evaluation.tabular.logs import Logs, distinct
+from optdeceive.evaluation.tabular.logs import Logs
 
 FALSE_ALARMS = 1e-3  # a bound, over all steps and pairs together
 
@@ -49,7 +49,7 @@ def drifts(logs: Logs) -> bool:
 
 
 def by_step(logs: Logs, policies: Sequence[Policy]) -> tuple[Logs, list[Policy]]:
-    pairs = logs.edge_pairs[logs.edges]
+    pairs = logs.pairs
     keys, codes = distinct(
         logs.episodes.steps * logs.size + logs.states.codes[pairs], logs.episodes.horizon * logs.size
     )
@@ -59,4 +59,4 @@ def by_step(logs: Logs, policies: Sequence[Policy]) -> tuple[Logs, list[Policy]]
         logs.episodes, Coded(names, codes), logs.actions[pairs], "Pool the steps with `stationary: true`."
     )
     plain = logs.pairs_of(states[layered.states.codes], layered.actions.codes)
-    return layered, [replace(own, chances=own.chances[plain], listed=own.listed[states]) for own in policies]
+    return layered, [Policy(own.name, own.chances[plain], own.listed[states], own.novel[states]) for own in policies]

@@ -7,17 +7,20 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from optdeceive.core import compiled
 from optdeceive.core.arrays import Floats, dot, sums
 from optdeceive.core.errors import quoted
 from optdeceive.core.settings import Settings
 from optdeceive.core.threads import in_threads
 from optdeceive.evaluation import kernels
-from optdeceive.evaluation.decision import Assessment
-from optdeceive.evaluation.estimates import Estimate, effective
+from optdeceive.evaluation.candidates import shows_every_action
+from optdeceive.evaluation.estimates import Estimate, Gap, Sides, Uncertainty, effective, influences_of
+from optdeceive.evaluation.support import Assessment
 from optdeceive.evaluation.tabular.candidates import Policy
 from optdeceive.evaluation.tabular.logs import Logs
 from optdeceive.evaluation.tabular.model import Model
-from optdeceive.evaluation.weights import NO_BASELINES, weighed
+from optdeceive.evaluation.weights import NO_BASELINE, Baseline, weighed
+from optdeceive.markov.assembly import SUM_TOLERANCE
 
 
 class Tabular:
@@ -28,30 +31,26 @@ class Tabular:
         self.model, *self._halves = (Model(logs, own, self.discount) for own in (totals.sum(axis=0), *totals))
 
     @cached_property
-    def _complete(self) -> bool:
-        """Whether the actions that the logs lack are as rare as their single ones imply, by Good and Turing's rule."""
-        model, pairs = self.model, self.logs.edge_pairs
-        chances = (
-            sums(np.bincount(self.logs.edges, self.episodes.probabilities).astype(float), pairs, len(model.counts))
-            / model.counts
-        )
+    def _unfiltered(self) -> bool:
+        """Whether the pairs that the logs lack are as rare as their single ones imply, by Good and Turing's rule."""
+        model = self.model
+        chances = np.bincount(self.logs.pairs, self.episodes.probabilities) / model.counts
         expected = dot(model.by_state(model.counts), np.maximum(1 - model.by_state(chances), 0))
         return expected <= 2 * int(np.count_nonzero(model.counts == 1)) + 10
 
     def assess_all(
         self, policies: Sequence[Policy], robust: bool, settings: Settings
     ) -> list[tuple[Assessment, Floats]]:
-        """Each with its flows. Fitted Q is always among the estimates, since it measures the coverage."""
-        logs = self.logs
-        places = np.column_stack([logs.edge_pairs, self.model.state[logs.edge_pairs]])
+        """Each with its flows. Fitted Q is always among the estimates, since it shows where a policy goes."""
 
         def assess(policy: Policy) -> tuple[Assessment, Floats]:
             found, flows = self._fitted(policy, settings)
-            if self.episodes.probabilities is not None:
-                baselines = self._baselines(policy, settings) if robust else NO_BASELINES
-                complete = bool(found.uncovered) and self._complete
-                found = weighed(self.episodes, (logs.edges, places, policy.chances), baselines, found, complete)
-            return found, flows
+            if self.episodes.probabilities is None:
+                return found, flows
+            baseline = self._baseline(policy, settings) if robust else NO_BASELINE
+            gap = self._gap_in_weights(policy, found.estimates["fitted_q"].gap, flows)
+            by_weights = weighed(self.episodes, policy.chances.take(self.logs.pairs), baseline, gap)
+            return replace(found, estimates={**found.estimates, **by_weights}), flows
 
         return in_threads(assess, policies, lambda done: settings.report(f"evaluating: {done}"))
 
@@ -82,20 +81,55 @@ class Tabular:
         # A pair's own steps understate its spread, most of all if it has one. So each gets one more, of the usual size.
         freedom = (model.counts - 1)[flows > 0].sum()
         usual = ((squares + (highest - lowest) ** 2) / (freedom + 1)) ** 0.5
-        uncovered, samples = float(lost.sum()), min(effective(found[1]), 1 / crowding)
-        bias = max(worth - uncovered * lowest, 0), max(uncovered * highest - worth, 0)
-        estimate = Estimate.mean(starts + count * (found[0] - found[0].mean()), samples, highest - lowest, *bias)
-        estimate = replace(estimate, influences=np.append(estimate.influences, ratios * usual))
+        uncovered = float(lost.sum())
+        kish = effective(found[1])
+        samples = min(kish, 1 / crowding)
+        value, influences = influences_of(starts + count * (found[0] - found[0].mean()))
+        uncertainty = Uncertainty(
+            influences,
+            leverages=found[1] / found[1].sum() * kish / samples,
+            reach=Sides.within(self.episodes.extremes, value),
+            limits=self.episodes.limits,
+            bias=Sides(max(worth - uncovered * lowest, 0), max(uncovered * highest - worth, 0)),
+            noise=ratios * usual,
+        )
+        estimate = Estimate(value, samples, uncertainty, gap=self._gap(policy, lost))
         going = dot(chances * visits[model.state], model.moves.sum(axis=1)) if step == horizon - 1 else 0.0
-        return Assessment({"fitted_q": estimate}, min(uncovered, 1.0), self._gap(policy, lost), going), flows
+        return Assessment({"fitted_q": estimate}, going), flows
 
-    def _gap(self, policy: Policy, lost: Floats) -> str | None:
+    def _gap(self, policy: Policy, lost: Floats) -> Gap:
+        """From the flow that leaves the logs in each state."""
         if not lost.any():
-            return None
-        name = quoted(self.logs.states.names[state := int(lost.argmax())])
-        return f"the logs lack its action in {name}" if policy.listed[state] else f"it has no action in {name}"
+            return Gap()
+        state = int(lost.argmax())
+        name = quoted(self.logs.states.names[state])
+        place = f"the logs lack its action in {name}" if policy.listed[state] else f"it has no action in {name}"
+        return Gap(min(float(lost.sum()), 1.0), place)
 
-    def _baselines(self, policy: Policy, settings: Settings) -> tuple[Floats, Floats]:
+    def _gap_in_weights(self, policy: Policy, gap_in_model: Gap, flows: Floats) -> Gap:
+        """Weights need no example of each pair. They lack only what the logging policy would never do."""
+        if not (gap_in_model.share and self._unfiltered):
+            return gap_in_model
+        model = self.model
+        impossible = 1.0 * ~policy.listed
+        if shows_every_action(np.bincount(self.logs.actions.codes, model.counts)):
+            impossible = np.maximum(impossible, policy.novel)
+        if (logged := self.logs.steady_probabilities) is not None:
+            all_shown = model.by_state(logged) >= 1 - SUM_TOLERANCE
+            impossible = np.maximum(impossible, all_shown * model.completed(policy.chances)[1])
+        return self._gap(policy, impossible * model.by_state(flows))
+
+    def _baseline(self, policy: Policy, settings: Settings) -> Baseline:
+        episodes = self.episodes
+        pairs = self.logs.pairs
+        baseline = Baseline(*np.empty((2, len(pairs))))
+        look_up = compiled.fitting(kernels.look_up, 2 * len(pairs))
+        entries = pairs, self.model.state.take(pairs)
+        for own, tables, found in zip(entries, self._tables(policy, settings), baseline, strict=True):
+            look_up(episodes.bounds, own, episodes.halves, episodes.horizon, tables, found)
+        return baseline
+
+    def _tables(self, policy: Policy, settings: Settings) -> tuple[Floats, Floats]:
         """Worths and values from each half, for the other. A value is the mean of the worths to be subtracted."""
         both = []
         for model in self._halves:

@@ -1,6 +1,5 @@
 """Logs of labelled states and actions, as counts of their distinct pairs and transitions."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,23 +9,15 @@ import numpy as np
 import orjson
 
 from optdeceive.core import limits
-from optdeceive.core.arrays import Ints
+from optdeceive.core.arrays import Floats, Ints, largest, scatter
 from optdeceive.core.errors import quoted
 from optdeceive.core.labels import Coded, Labels, Lookup, fold
+from optdeceive.evaluation.columns import distinct, whole_labels
 from optdeceive.evaluation.episodes import Episodes
 from optdeceive.io.table import Table
 
-
-def distinct(keys: Ints, size: int) -> tuple[Ints, Ints]:
-    """As np.unique with the inverse, but without sorting where a table of all possible keys is small."""
-    if size > 16 * len(keys):
-        found, inverse = np.unique(keys, return_inverse=True)
-        return found, inverse.astype(np.int32)
-    present, numbers = np.zeros(size, dtype=bool), np.empty(size, dtype=np.int32)
-    present[keys] = True
-    found = np.flatnonzero(present)
-    numbers[found] = np.arange(len(found))
-    return found, numbers.take(keys)
+STEADY = 0.02  # logged probabilities that differ by less than this share are one, rounded
+SMALLER = "Give a shorter `horizon`, or group the states into fewer."
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +34,10 @@ class Logs:
     @classmethod
     def of(cls, table: Table, episodes: Episodes) -> "Logs":
         state, action = (_one_spelling(table, name)[episodes.rows] for name in ("state", "action"))
-        return cls.of_rows(episodes, state, action, "Give a shorter `horizon`, or group the states into fewer.")
+        return cls.of_rows(episodes, state, action)
 
     @classmethod
-    def of_rows(cls, episodes: Episodes, state: Coded, action: Coded, remedy: str) -> "Logs":
+    def of_rows(cls, episodes: Episodes, state: Coded, action: Coded, remedy: str = SMALLER) -> "Logs":
         """The remedy is for logs that are too large."""
         size, width = len(state.names), len(action.names)
         keys, pairs = distinct(state.codes.astype(np.int64) * width + action.codes, size * width)
@@ -74,6 +65,19 @@ class Logs:
         return Lookup(self.states.names), Lookup(self.actions.names)
 
     @cached_property
+    def pairs(self) -> Ints:
+        """Of each row."""
+        return self.edge_pairs.take(self.edges)
+
+    @cached_property
+    def steady_probabilities(self) -> Floats | None:
+        """Each pair's logged probability, or None if there are none, or if they vary within a pair."""
+        if (given := self.episodes.probabilities) is None:
+            return None
+        of_pairs = scatter(given, self.pairs, len(self.states))
+        return of_pairs if largest(of_pairs.take(self.pairs) / given - 1) <= STEADY else None
+
+    @cached_property
     def starts(self) -> Ints:
         return self.states.codes[self.edge_pairs[self.edges[self.episodes.bounds[:-1]]]]
 
@@ -89,14 +93,6 @@ class Logs:
         yield from self.episodes.content()
         for part in (self.states.codes, self.actions.codes, self.edge_pairs, self.edges):
             yield np.ascontiguousarray(part, dtype="<i4")
-
-
-def whole_labels(table: Table, column: str) -> Coded:
-    """A data frame with a gap in a column saves its 2 as 2.0."""
-    names = table.labels(column)
-    if ".0\n" not in "\n".join([*names.names, ""]):
-        return names
-    return Coded.of(re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in names.names)[names.codes]
 
 
 def _one_spelling(table: Table, column: str) -> Coded:

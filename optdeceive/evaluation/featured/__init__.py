@@ -1,0 +1,1 @@
+"""Logs whose states are features, and whose actions are labels."""

@@ -1,0 +1,112 @@
+"""Which estimates the logs support, and which of them speaks for a policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from optdeceive.evaluation.estimates import Estimate
+from optdeceive.evaluation.weights import BY_WEIGHTS, ON_WHOLE_RETURNS
+
+PREFERENCE = "vlbm", "dynamics", "fitted_q", "doubly_robust", "weighted", "per_decision", "ordinary"
+NARROWER = 0.8  # a later estimator takes over only if its interval is at most this share as wide
+INFERRED = "it rests on inferred rewards, which the returns do not identify"
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Of one policy."""
+
+    estimates: Mapping[str, Estimate]
+    unfinished: float | None = None  # its discounted chance of outlasting the horizon
+
+    def with_inferred_rewards(self) -> "Assessment":
+        estimates = {
+            name: estimate if name in ON_WHOLE_RETURNS else estimate.doubted(INFERRED)
+            for name, estimate in self.estimates.items()
+        }
+        return replace(self, estimates=estimates)
+
+
+class Support(IntEnum):
+    """From the best to the worst. Only a sound estimate takes part in the decision."""
+
+    SOUND = 0
+    NO_INTERVAL = 1
+    THIN = 2  # unbiased, but from too few effective episodes
+    REFUSED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """An estimate, and how far the logs support it."""
+
+    estimator: str
+    estimate: Estimate
+    support: Support
+    reason: str | None = None  # why it is not sound
+
+    def refused(self) -> "Finding":
+        return replace(self, support=Support.REFUSED)
+
+    def doubted(self, doubt: str) -> "Finding":
+        return Finding(self.estimator, self.estimate.doubted(doubt), Support.NO_INTERVAL, doubt)
+
+    @property
+    def width(self) -> float:
+        interval = self.estimate.interval
+        assert interval is not None, "only sound findings are compared by width"
+        return interval.high - interval.low
+
+
+@dataclass(frozen=True)
+class Rules:
+    estimators: tuple[str, ...]
+    deciding: str | None  # the user's choice of estimator
+    max_uncovered: float
+    min_effective: float
+    shows_thin: bool  # whether a thin estimate is given where there is no other
+    limited: bool  # the horizon is a limit, and not just the length of the longest episode
+
+    def cuts_short(self, assessment: Assessment) -> bool:
+        """Whether the policy is covered, but outlasts logs that show no time limit. It may well be the best."""
+        if self.limited or (assessment.unfinished or 0) <= self.max_uncovered:
+            return False
+        models = (estimate for name, estimate in assessment.estimates.items() if name not in BY_WEIGHTS)
+        return any(estimate.gap.share <= self.max_uncovered for estimate in models)
+
+    def finding(self, assessment: Assessment, estimator: str) -> Finding:
+        estimate = assessment.estimates[estimator]
+        if self.cuts_short(assessment):
+            reason = f"{assessment.unfinished:.1%} of its episodes outlast the longest logged one; give a `horizon`"
+            return Finding(estimator, estimate, Support.REFUSED, reason)
+        if estimate.gap.share > self.max_uncovered:
+            reason = f"{estimate.gap.share:.1%} of what it does is not in the logs: {estimate.gap.place}"
+            return Finding(estimator, estimate, Support.REFUSED, reason)
+        if estimate.fault:
+            return Finding(estimator, estimate, Support.REFUSED, estimate.fault)
+        if not estimate.effective_samples >= self.min_effective:
+            shown = self.shows_thin and estimator in BY_WEIGHTS and not estimate.doubt
+            reason = f"the logs are worth only {estimate.effective_samples:.2g} of its episodes"
+            return Finding(estimator, estimate, Support.THIN if shown else Support.REFUSED, reason)
+        return Finding(estimator, estimate, Support.NO_INTERVAL if estimate.doubt else Support.SOUND, estimate.doubt)
+
+    def findings(self, assessment: Assessment) -> tuple[Finding, list[Finding]]:
+        """The one that speaks for the policy, and one for each estimator. A thin one shows only if it speaks."""
+        every = {name: self.finding(assessment, name) for name in self.estimators}
+        sound = [own for own in every.values() if own.support is Support.SOUND]
+        if not self.deciding and any(own.estimate.suspicion is None for own in sound):
+            every |= {own.estimator: own.doubted(own.estimate.suspicion) for own in sound if own.estimate.suspicion}
+        speaking = every[self.deciding] if self.deciding else _best_supported(every)
+        shown = [
+            own.refused() if own.support is Support.THIN and own is not speaking else own for own in every.values()
+        ]
+        return speaking, shown
+
+
+def _best_supported(findings: Mapping[str, Finding]) -> Finding:
+    in_order = [findings[name] for name in PREFERENCE if name in findings]
+    best = min(in_order, key=lambda finding: finding.support)
+    for finding in in_order:
+        if finding.support is Support.SOUND and finding.width < NARROWER * best.width:
+            best = finding
+    return best

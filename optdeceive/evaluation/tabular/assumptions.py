@@ -1,0 +1,173 @@
+"""Tests of what a model of the logs assumes: that the state holds all that drove the action and the outcome."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from optdeceive.core.arrays import Floats, Ints
+from optdeceive.core.errors import listed
+from optdeceive.core.labels import Coded
+from optdeceive.evaluation.tabular.association import Association, Stratified
+from optdeceive.evaluation.tabular.logs import Logs
+from optdeceive.io.table import Column
+
+FALSE_ALARMS = 1e-3  # of each test, over all that it tries
+SUSPICIOUS = 0.05  # a chance that counts, once a column is known to go with the action or with the outcome
+HINT = 0.25  # the test of history is conservative, and reaches this by luck in few logs
+INSEPARABLE = 0.5  # a column that explains this share of the actions cannot be told apart from them
+COMMON_ACTIONS = 8  # each gets a test of its own, and the others share one
+BINS = 2, 8  # an ordered column is cut at its median, and into eighths
+FEWEST_ROWS = 20  # of a pair, for the test of history, since one long stay in a state resembles a memory
+
+HISTORY = "what follows a state also depends on the {} before it, so the states hide something that matters"
+VARYING = "the logged probabilities vary within a state, so the logging policy knew something that the states lack"
+CONFOUNDED = "the unused {} may have driven both the actions and their outcomes"
+
+
+class ColumnTest(NamedTuple):
+    """How an unused column goes with the action, given the state, and with the outcome, given both."""
+
+    action: Association
+    outcome: Association
+    levels: Ints  # the view of the column that tells most about the outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Assumptions:
+    logs: Logs
+    unused: Mapping[str, Column]
+
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why the model's estimates cannot have an interval, if the logs show a reason."""
+        if self.confounders:
+            return CONFOUNDED.format(f"column{'s' * (len(self.confounders) > 1)} {listed(self.confounders)}")
+        return VARYING if self._informed_logger() else self._history(FALSE_ALARMS)
+
+    @property
+    def suspicion(self) -> str | None:
+        """A weaker sign, which is reason enough where weights can serve in the model's place."""
+        return self._history(HINT)
+
+    @cached_property
+    def _column_tests(self) -> dict[str, ColumnTest]:
+        if not self.unused:
+            return {}
+        on_action = Stratified(self.logs.states.codes[self.logs.pairs], list(self._action_marks()))
+        found = {}
+        for name, column in self.unused.items():
+            views = list(_views(column))
+            found[name] = ColumnTest(_strongest(on_action, views)[0], *_strongest(self._on_outcome, views))
+        return found
+
+    @cached_property
+    def confounders(self) -> list[str]:
+        found = []
+        for name, (action, outcome, _) in self._column_tests.items():
+            sure_of_one = min(action.chance, outcome.chance) <= FALSE_ALARMS / len(self.unused)
+            both = max(action.chance, outcome.chance) <= SUSPICIOUS
+            if sure_of_one and (both or action.explained >= INSEPARABLE):
+                found.append(name)
+        return found
+
+    @cached_property
+    def imbalance(self) -> Floats:
+        """How much of each pair's mean reward is owed to its rows differing from its state's in the unused columns.
+
+        A confounder that is too weak for the test to name still shifts the estimates by this much.
+        """
+        logs = self.logs
+        pairs = logs.pairs
+        states = logs.states.codes
+        shifts = np.zeros(len(states))
+        for action, outcome, levels in self._column_tests.values():
+            if min(action.chance, outcome.chance) <= SUSPICIOUS:
+                residuals = logs.episodes.rewards - _means(logs.episodes.rewards, pairs)[pairs]
+                # The pairs' means have already taken up the share of the effect that goes with the action.
+                effects = _means(residuals, levels)[levels] / (1 - min(action.explained, INSEPARABLE))
+                shifts += _means(effects, pairs) - _means(effects, states[pairs])[states]
+        return shifts
+
+    def _informed_logger(self) -> bool:
+        """Weights serve a bandit well. Episodes need the model, so it stays unless the outcomes vary too."""
+        episodes = self.logs.episodes
+        if episodes.probabilities is None or self.logs.steady_probabilities is not None:
+            return False
+        if episodes.horizon == 1:
+            return True
+        excess = episodes.probabilities / _means(episodes.probabilities, self.logs.pairs)[self.logs.pairs]
+        return _strongest(self._on_outcome, list(_views(excess)))[0].chance <= SUSPICIOUS
+
+    def _history(self, level: float) -> str | None:
+        for name, chance in self._history_chances.items():
+            if chance <= level / len(self._history_chances):
+                return HISTORY.format(name)
+        return None
+
+    @cached_property
+    def _history_chances(self) -> dict[str, float]:
+        """The Markov property: the earlier action and the earlier state tell nothing more about the outcome."""
+        logs = self.logs
+        rows = np.flatnonzero((logs.episodes.steps > 0) & (np.bincount(logs.pairs) >= FEWEST_ROWS).take(logs.pairs))
+        if not len(rows):
+            return {}
+        on_outcome = Stratified(logs.pairs[rows], [outcome[rows] for outcome in self._outcomes])
+        earlier = logs.pairs[rows - 1]
+        parts = {"action": logs.actions, "state": logs.states}
+        return {name: on_outcome.association(part.codes.take(earlier)).chance for name, part in parts.items()}
+
+    @cached_property
+    def _on_outcome(self) -> Stratified:
+        return Stratified(self.logs.pairs, self._outcomes)
+
+    @cached_property
+    def _outcomes(self) -> list[Floats]:
+        """The reward, and a random number for each next state. Where that is unknown, the pair's mean stands in."""
+        logs = self.logs
+        if logs.episodes.horizon == 1:
+            return [logs.episodes.rewards]
+        followed = np.bincount(logs.edges) * (logs.edge_targets <= logs.size)
+        moves = np.maximum(np.bincount(logs.edge_pairs, followed), 1)
+        found = [logs.episodes.rewards]
+        for marks in np.random.default_rng(0).standard_normal((2, logs.size + 2)):
+            of_edges = marks[logs.edge_targets]
+            means = np.bincount(logs.edge_pairs, followed * of_edges) / moves
+            found.append(np.where(followed > 0, of_edges, means[logs.edge_pairs]).take(logs.edges))
+        return found
+
+    def _action_marks(self) -> Iterator[Floats]:
+        actions = self.logs.actions.codes[self.logs.pairs]
+        common = np.argsort(-np.bincount(actions), kind="stable")
+        for action in common[: 1 if len(common) == 2 else COMMON_ACTIONS]:
+            yield 1.0 * (actions == action)
+        if len(common) > COMMON_ACTIONS:
+            yield np.random.default_rng(0).standard_normal(len(common))[actions]
+
+
+def _views(column: Column) -> Iterator[Ints]:
+    """The column's own values as levels, and ranges of them. Text is ordered by its spelling, as dates are."""
+    if isinstance(column, Coded):
+        ranks = np.argsort(np.argsort(np.array(column.names, dtype=object)))[column.codes]
+    else:
+        ranks = np.unique(column, return_inverse=True)[1]
+    counts = np.bincount(ranks)
+    if len(counts) <= max(len(ranks) / 2, min(BINS)):
+        yield ranks
+    quantiles = (np.cumsum(counts) - counts / 2) / len(ranks)
+    for bins in BINS:
+        if bins < len(counts):
+            yield (quantiles * bins).astype(int)[ranks]
+
+
+def _strongest(responses: Stratified, views: list[Ints]) -> tuple[Association, Ints]:
+    """The association of the most telling view, allowing for the choice, and that view."""
+    found = [responses.association(levels) for levels in views]
+    best = int(np.argmin([own.chance for own in found]))
+    return Association(len(views) * found[best].chance, max(own.explained for own in found)), views[best]
+
+
+def _means(values: Floats, groups: Ints) -> Floats:
+    return np.bincount(groups, values) / np.maximum(np.bincount(groups), 1)
