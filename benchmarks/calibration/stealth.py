@@ -63,6 +63,7 @@ LOOPS = {
     "two wells": (lambda x, u: x + 0.4 * np.sin(x) + u, lambda x: -0.6 * x, 0.5),
     "noise that multiplies": (lambda x, u: x * (1.2 + u[..., :1]) + u[..., 1:], lambda x: x * [0, -0.5], 0.25),
     "lognormal growth": (lambda x, u: x * np.exp(u[..., :1]) + u[..., 1:], lambda x: x * [0, -0.3], 0.5),
+    "bursts of gain": (lambda x, u: x * (0.9 + 2 * u[..., :1] ** 2) + u[..., 1:], lambda x: x * [0, -0.45], 0.4),
 }
 
 

@@ -8,7 +8,8 @@ from optdeceive.core.arrays import Floats
 
 UPPER_LEVEL = 0.985  # at 0.975, the mean of 30 lognormal draws is covered less than nine times in ten
 LEAST_SKEW = 1e-6  # below this, Hall's correction is lost in rounding
-LEAST_EFFECTIVE_SIZE = 3
+LEAST_EFFECTIVE_SIZE = 2.5  # times the root of the number of draws; set by trials on skewed laws
+NARROW = 1.1  # draws within this factor of their mean have no tail to speak of, and may differ only by rounding
 TAIL_SHARE = 0.2
 NORMAL_EXCESS = 0.558  # the mean by which a standard normal's highest fifth exceeds its threshold
 
@@ -42,8 +43,11 @@ def _hall_quantile(quantile: float, skew: float) -> float:
 
 def _tail_is_too_heavy(draws: Floats) -> bool:
     """Whether a lognormal law with this tail has an effective sample size, n exp(−σ²), that is too small."""
-    highest = np.sort(draws)[-round(TAIL_SHARE * len(draws)) - 1 :]
+    if draws.max() < NARROW * draws.mean():
+        return False
+    # What every episode shares, such as the first step's KL, would make the tail look lighter.
+    highest = np.sort(draws - draws.min())[-round(TAIL_SHARE * len(draws)) - 1 :]
     if highest[0] <= 0:
         return True
     sigma = np.log(highest[1:] / highest[0]).mean() / NORMAL_EXCESS
-    return bool(len(draws) * math.exp(-(sigma**2)) < LEAST_EFFECTIVE_SIZE)
+    return bool(len(draws) * math.exp(-(sigma**2)) < LEAST_EFFECTIVE_SIZE * math.sqrt(len(draws)))

@@ -157,7 +157,7 @@ def test_forged_results_fail(work):
 
     assert "and the budget" in failures("solution", "innovations", scaled([1.01] * 4))
     assert "not compromised" in failures("solution", "innovations", scaled([1, 1, 1, 0]))
-    assert "attack differs" in failures("solution", "attack", scaled([2] * 4))
+    assert "solution.attack" in failures("solution", "attack", scaled([2] * 4))
     assert "do not stop the attack" in failures("solution", "protected", lambda _: [1])
     assert "does not suffice" in failures("certificate", "threats", lambda _: [0])
     assert "under the authenticated steps" in failures("solution", "authenticated", lambda steps: steps[2:])

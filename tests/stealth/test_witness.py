@@ -93,12 +93,17 @@ def test_the_interval_covers_a_lognormal_mean(sigma, episodes):
     assert np.mean(covered) >= 0.9
 
 
+@pytest.mark.parametrize("draw", [np.random.default_rng(0).exponential, np.random.default_rng(0).uniform])
+def test_a_light_tail_keeps_its_upper_end(draw):
+    assert all(skewed_mean_interval(draws)[1] for draws in draw(size=(100, 200)))
+
+
 def test_a_mean_that_rare_episodes_dominate_has_no_upper_end():
     model = od.Simulator(
         [1.0],
         10,
         lambda t, x, u: x * np.exp(u[..., :1]) + u[..., 1:],
-        reference=lambda t, x: od.Gaussian(x * [0, 0], [2, 0.01]),
+        reference=lambda t, x: od.Gaussian([0, 0], [2, 0.01]),
     )
     result = od.solve(od.Stealth(simulator=model, output=lambda x: 0 * x, sensor_noise=1, epsilon=0.3))
     assert result.intervals["max_error"][1] is None
