@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from optdeceive.core.arrays import Floats, Ints, largest
+from optdeceive.core.arrays import Ints, largest
 from optdeceive.core.labels import Coded, label
 from optdeceive.io.numbers import is_number
 from optdeceive.io.table import Column, Table
@@ -38,12 +38,13 @@ def as_labels(column: Column | Ints) -> Coded:
     """Numbers become labels, in rising order."""
     if isinstance(column, Coded):
         return column
-    values: Ints | Floats
-    if column.min() >= 0 and column.max() < SHORT_RANGE and np.array_equal(whole := column.astype(np.intp), column):
-        values, codes = distinct(whole, SHORT_RANGE)
-    else:
-        values, codes = np.unique(column, return_inverse=True)
-    return Coded(list(map(label, values.tolist())), codes)
+    if column.min() >= 0 and column.max() < SHORT_RANGE:
+        whole = column.astype(np.intp, copy=False)
+        if whole is column or np.array_equal(whole, column):
+            numbers, codes = distinct(whole, SHORT_RANGE)
+            return Coded(list(map(str, numbers.tolist())), codes)
+    values, places = np.unique(column, return_inverse=True)
+    return Coded(list(map(label, values.tolist())), places.astype(np.int32))
 
 
 def action_labels(table: Table, column: str) -> Coded:

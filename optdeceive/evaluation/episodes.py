@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from optdeceive.core import compiled, limits
-from optdeceive.core.arrays import Floats, Ints, offsets
+from optdeceive.core.arrays import Floats, Ints, largest, offsets
 from optdeceive.core.errors import InputError, listed
 from optdeceive.core.labels import column_key
 from optdeceive.evaluation import kernels
-from optdeceive.evaluation.estimates import Estimate, Range, Sides, Uncertainty, influences_of
+from optdeceive.evaluation.estimates import Estimate, Range, Sides, Uncertainty
 from optdeceive.io.table import Layout, Table
 
 HEADINGS = "episode", "step", "state", "action", "reward", "return", "probability"
@@ -83,7 +83,11 @@ class Episodes:
 
     @cached_property
     def _totals(self) -> tuple[Floats, Floats]:
-        return (returns := np.empty(len(self))), self.run(kernels.total, self.discount, returns)
+        """The returns, and the lowest and the highest from any step on."""
+        if self.horizon == 1:
+            return self.rewards, np.array([self.rewards.min(), self.rewards.max()])
+        returns = np.empty(len(self))
+        return returns, self.run(kernels.total, self.discount, returns)
 
     @property
     def returns(self) -> Floats:
@@ -120,15 +124,18 @@ class Episodes:
     @cached_property
     def mean_deviation(self) -> float:
         """The returns' mean absolute deviation."""
-        return float(np.abs(self.returns - self.returns.mean()).mean())
+        deviations = self.returns - self.returns.mean()
+        return float(np.abs(deviations, out=deviations).mean())
 
     @cached_property
     def logged(self) -> Estimate:
         """The return of the policy that made the logs."""
-        value, influences = influences_of(self.returns)
+        value = float(self.returns.mean())
         ends = self.extremes if self._clicks else Range(float(self.returns.min()), float(self.returns.max()))
-        leverages = np.broadcast_to(1 / len(self), len(self))
-        return Estimate(value, len(self), Uncertainty(influences, leverages, Sides.within(ends, value), self.limits))
+        reach = Sides.within(ends, value)
+        return Estimate(
+            value, len(self), Uncertainty(self.returns, np.ones(len(self)), 1 / len(self), reach, self.limits)
+        )
 
     def shares(self, totals: Floats) -> Floats:
         """For each row, the even reward that gives its episode this discounted total."""
@@ -155,31 +162,44 @@ def read_episodes(table: Table, horizon: int | None, discount: float, feedback: 
         raise missing_column(table, "episode", remedy)
     if "reward" not in table and "return" not in table:
         raise missing_column(table, "reward", "Name it so, or in `columns`.")
-    codes: Ints = np.arange(len(table))
-    known: Sequence[str] = []
     if "episode" in table:
-        table.owner = "episode", (names := table.labels("episode"))
-        codes, known = names.codes, names.names
-    if len(lengths := np.bincount(codes)) < 2:
+        names = table.labels("episode")
+        table.owner = "episode", names
+        codes = names.codes
+        lengths = np.bincount(codes)
+    else:
+        codes = np.arange(len(table))
+        lengths = np.ones(len(table), dtype=int)
+    if len(lengths) < 2:
         raise InputError("there is only one episode", "Log at least two: intervals compare them.", file=table.source)
     chances = table.numbers("probability") if "probability" in table else None
     if chances is not None:
         _require(table, "probability", chances > 0, "the behaviour probability is not above 0", GIVE_CHANCE)
-    hidden = feedback or ("return" in table and "reward" not in table)
+    hidden = feedback or "reward" not in table
     rewards = _returns(table, codes) if hidden else _rewards(table)
-    _require(
-        table, ("reward", "return")[hidden], np.abs(rewards) <= LARGEST, "it is too large", f"Keep within ±{LARGEST:g}."
-    )
-    rows = _order(table, codes, bounds := offsets(lengths))
-    if horizon and horizon < lengths.max():
+    if largest(rewards) > LARGEST:
+        column = "return" if hidden else "reward"
+        raise table.error(int(np.abs(rewards).argmax()), column, "it is too large", f"Keep within ±{LARGEST:g}.")
+    bounds = offsets(lengths)
+    rows = _order(table, codes, bounds)
+    longest = int(lengths.max())
+    if horizon and horizon < longest:
         if hidden:
             raise InputError("a return cannot be cut short", "Give at least the longest episode's.", key=("horizon",))
         kept = np.arange(len(table)) - bounds[:-1].repeat(lengths) < horizon
-        rows, bounds = np.arange(len(table))[rows][kept], offsets(np.minimum(lengths, horizon))
-    chances = None if chances is None else chances[rows]
-    known = known or list(map(str, range(len(table) * hidden)))
-    longest, limited = horizon or int(lengths.max()), bool(horizon or np.mean(lengths == lengths.max()) >= LIMITED)
-    found = Episodes(rows, bounds, longest, discount, rewards[rows], chances, known, hidden, limited)
+        rows = np.arange(len(table))[rows][kept]
+        bounds = offsets(np.minimum(lengths, horizon))
+    found = Episodes(
+        rows,
+        bounds,
+        horizon or longest,
+        discount,
+        rewards[rows],
+        None if chances is None else chances[rows],
+        names.names if "episode" in table else list(map(str, range(len(table) if hidden else 0))),
+        hidden,
+        limited=bool(horizon or np.mean(lengths == longest) >= LIMITED),
+    )
     return replace(found, rewards=found.shares(found.rewards[found.lasts])) if hidden else found
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from optdeceive.core import compiled
-from optdeceive.core.arrays import Floats, dot
+from optdeceive.core.arrays import Floats, dot, largest
 from optdeceive.evaluation import kernels
 
 TAIL = 0.025  # on each side of an interval, and for the decision
@@ -49,15 +49,21 @@ class Moments(NamedTuple):
     skewness: float
 
     @classmethod
-    def of(cls, terms: Floats) -> Self:
-        return cls(*map(float, compiled.fitting(kernels.moments, len(terms))(terms)))
+    def of_mean(cls, terms: Floats) -> Self:
+        """Of the error in the terms' mean."""
+        unit = largest(terms)
+        if unit < kernels.SMALLEST_WEIGHT:
+            return cls(0.0, 0.0)
+        squares, cubes = compiled.fitting(kernels.moments, len(terms))(terms, float(terms.mean()), unit)
+        skewness = 2 * cubes / squares**1.5 if squares else 0.0
+        return cls(float(unit * squares**0.5 / len(terms)), float(skewness))
 
     def __neg__(self) -> "Moments":
         return Moments(self.deviation, -self.skewness)
 
     def with_noise(self, noise: Floats) -> "Moments":
         """With further terms, which are symmetric."""
-        deviation = float(np.hypot(self.deviation, Moments.of(noise).deviation))
+        deviation = float(np.hypot(self.deviation, dot(noise, noise) ** 0.5))
         return Moments(deviation, self.skewness * (self.deviation / deviation) ** 3) if deviation else self
 
     def margin(self, unseen: float, samples: float, tail: float) -> float:
@@ -77,24 +83,25 @@ class Moments(NamedTuple):
 
 def effective(weights: Floats) -> float:
     """Kish's effective sample size, (Σ w)² / Σ w²."""
-    total = float(weights.sum())
-    return (total / Moments.of(weights).deviation) ** 2 if total else 0.0
+    squares = dot(weights, weights)
+    return float(weights.sum()) ** 2 / squares if squares else 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
     """What is known of an estimate's error."""
 
-    influences: Floats  # each episode's term in the error
-    leverages: Floats  # how far each episode's return moves the estimate
+    terms: Floats  # one for each episode; the error is that of their mean
+    weights: Floats  # times `leverage`, how far each episode's return moves the estimate
+    leverage: float
     reach: Sides  # how far the return of an unseen episode may lie from the estimate
     limits: Range  # of any policy's return
     bias: Sides = field(default_factory=Sides)
-    noise: Floats = field(default_factory=lambda: np.empty(0))  # a model's further terms, one for each pair
+    noise: Floats = field(default_factory=lambda: np.empty(0))  # a model's further errors, one for each pair
 
     @cached_property
     def moments(self) -> Moments:
-        return Moments.of(self.influences).with_noise(self.noise)
+        return Moments.of_mean(self.terms).with_noise(self.noise)
 
 
 @dataclass(frozen=True)
@@ -150,29 +157,15 @@ class Estimate:
             return np.inf
         both_modelled = len(ours.noise) == len(theirs.noise)
         noise = theirs.noise - ours.noise if both_modelled else np.append(ours.noise, theirs.noise)
-        moments = Moments.of(theirs.influences - ours.influences).with_noise(noise)
+        moments = Moments.of_mean(theirs.terms - ours.terms).with_noise(noise)
         # An unseen episode cuts the lead if it is poor and counts more for us, or good and counts more for them.
-        excess = ours.leverages - theirs.leverages
-        unseen = max(_typical(excess) * ours.reach.below, _typical(-excess) * theirs.reach.above)
+        typical_excess = compiled.fitting(kernels.typical_excess, len(ours.weights))
+        for_us, for_them = typical_excess(ours.weights, ours.leverage, theirs.weights, theirs.leverage)
+        unseen = max(for_us * ours.reach.below, for_them * theirs.reach.above)
         samples = min(self.effective_samples, other.effective_samples)
         rounding = TIE * max(abs(self.value), abs(other.value))
         return moments.margin(unseen, samples, TAIL / comparisons) + ours.bias.below + theirs.bias.above + rounding
 
     def beats(self, other: "Estimate", comparisons: int) -> bool:
         lead = self.value - other.value
-        return lead > 0 and lead > self.lead_needed(other, comparisons)
-
-
-def _typical(leverages: Floats) -> float:
-    """The mean of the positive leverages, each weighted by itself."""
-    positive = np.maximum(leverages, 0)
-    total = float(positive.sum())
-    return dot(positive, positive) / total if total else 0.0
-
-
-def influences_of(terms: Floats) -> tuple[float, Floats]:
-    """The mean of the episodes' terms, and each one's influence on it."""
-    mean = float(terms.mean())
-    influences = terms - mean
-    influences /= len(terms)
-    return mean, influences
+        return bool(lead > 0 and lead > self.lead_needed(other, comparisons))

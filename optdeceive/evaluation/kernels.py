@@ -9,20 +9,31 @@ SMALLEST_WEIGHT = 1e-200  # below it, arithmetic on subnormal numbers would be s
 
 
 @Kernel
-def moments(terms: Array) -> tuple[float, float]:
-    """The root of the terms' sum of squares, and twice their sum of cubes over its cube."""
-    largest = 0.0
-    for at in range(len(terms)):
-        largest = max(largest, abs(terms[at]))
-    if largest < SMALLEST_WEIGHT:
-        return 0.0, 0.0
-    scale = 1 / largest  # the powers must not overflow
+def moments(terms: Array, mean: float, largest: float) -> tuple[float, float]:
+    """The terms' sums of squares and of cubes about the mean, in units of the largest, so that neither overflows."""
+    scale = 1 / largest
     squares = cubes = 0.0
     for at in range(len(terms)):
-        term = terms[at] * scale
+        term = (terms[at] - mean) * scale
         squares += term * term
         cubes += term * term * term
-    return largest * np.sqrt(squares), 2 * cubes / squares / np.sqrt(squares)
+    return squares, cubes
+
+
+@Kernel
+def typical_excess(ours: Array, our_scale: float, theirs: Array, their_scale: float) -> tuple[float, float]:
+    """By how much our scaled weights exceed theirs, and theirs ours. Each excess is weighted by itself."""
+    our_sum = their_sum = SMALLEST_WEIGHT
+    our_squares = their_squares = 0.0
+    for at in range(len(ours)):
+        difference = ours[at] * our_scale - theirs[at] * their_scale
+        our_excess = max(difference, 0.0)
+        their_excess = our_excess - difference
+        our_sum += our_excess
+        our_squares += our_excess * our_excess
+        their_sum += their_excess
+        their_squares += their_excess * their_excess
+    return our_squares / our_sum, their_squares / their_sum
 
 
 @Kernel

@@ -19,7 +19,7 @@ from optdeceive.evaluation.episodes import Episodes, layout, missing_column, rea
 from optdeceive.evaluation.featured.case import Featured
 from optdeceive.evaluation.featured.features import Features
 from optdeceive.evaluation.featured.policies import Policy as PolicyByRow
-from optdeceive.evaluation.featured.reading import PolicyReader
+from optdeceive.evaluation.featured.reading import SUM_TOLERANCE, PolicyReader
 from optdeceive.evaluation.tabular import candidates as tabular_policies
 from optdeceive.evaluation.tabular.case import Labelled
 from optdeceive.evaluation.tabular.logs import Logs
@@ -31,7 +31,7 @@ Case: TypeAlias = Labelled | Featured | Numeric
 
 TRIAL_ROWS = 1_000  # which show whether the actions are continuous
 REPEATS = 2  # fractions that are logged fewer times than this on average are continuous
-ROUNDING = 1e-9
+ROUNDING = 1e-9  # of a policy's probabilities
 AFTERWARDS = "done", "terminal", "terminated", "truncated", "timeout", "return", "reward"  # and headings with `next`
 
 
@@ -98,9 +98,10 @@ def _continuous(keys: LogKeys, table: Table, candidates: Candidates) -> bool:
     if (trial != trial.round()).any() and len(np.unique(trial)) * REPEATS > len(trial):
         return True
     states = [table.numbers_or_text(name)[:TRIAL_ROWS] for name in keys.states]
-    if isinstance(candidates, Table) or not states or any(isinstance(column, Coded) for column in states):
+    numbers = [column for column in states if not isinstance(column, Coded)]
+    if isinstance(candidates, Table) or not states or len(numbers) < len(states):
         return False
-    return numeric_policies.acts_continuously(candidates, np.column_stack(states), actions)
+    return numeric_policies.acts_continuously(candidates, np.column_stack(numbers), actions)
 
 
 def _estimators(keys: LogKeys, sort: type[Case], episodes: Episodes) -> tuple[str, ...]:
@@ -163,9 +164,9 @@ def _by_state(logs: Logs, policy: PolicyByRow) -> tabular_policies.Policy | None
     chances = scatter(of_rows, logs.pairs, len(logs.states))
     if np.abs(chances[logs.pairs] - of_rows).max() > ROUNDING:
         return None
-    if sums(chances, logs.states.codes, logs.size).max() > 1 + ROUNDING:
+    if sums(chances, logs.states.codes, logs.size).max() > 1 + SUM_TOLERANCE:
         return None
-    novel = scatter(policy.chances(len(logs.actions.names)), states, logs.size)
+    novel = scatter(policy.novel(len(logs.actions.names)), states, logs.size)
     unlisted = scatter(policy.unlisted(), states, logs.size)
     return tabular_policies.Policy(policy.name, chances, unlisted == 0, novel)
 

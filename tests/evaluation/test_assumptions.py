@@ -1,11 +1,13 @@
-"""What the logs leave unsaid: their episodes, their horizon, and whether the step matters."""
+"""What the logs leave unsaid: their episodes, their horizon, whether the step matters, and what the states hide."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from scipy.special import expit
 
 import optdeceive as od
+from tests.bandits import confounded
 from tests.logged import as_table, gymnasium_task, random_task
 
 TREATMENTS = {"treat": {"ill": "treat", "well": "wait"}, "wait": {"ill": "wait", "well": "wait"}}
@@ -107,4 +109,114 @@ def test_returns_that_are_no_sums_decide_nothing_unless_whole_episodes_confirm_t
     rows = {"episode": episode, "step": step, "state": "s", "action": 1 * uses.ravel(), "probability": 0.5}
     logs = pd.DataFrame(rows | {"return": (10 - (uses.sum(axis=1) - 6.0) ** 2)[episode]})
     result = od.solve(od.Evaluate(logs, {"always": {"s": 1}, "mostly": {"s": {1: 0.6, 0: 0.4}}}))
-    assert result.metrics["best"] == "always" and result.metrics["deploy"] is None
+    assert result.metrics["deploy"] == "mostly"
+    assert row_of(result, "mostly").low < 7.6 < row_of(result, "mostly").high
+    assert "inferred rewards" in row_of(result, "always").doubt
+    assert np.isnan(row_of(result, "always").low)
+
+
+def forgetful_logs():
+    """The first action decides the second reward, but the logged state forgets it."""
+    first, second = np.random.default_rng(0).integers(2, size=(2, 2000))
+    steps = [
+        {"step": 0, "state": "a", "action": first, "reward": 0},
+        {"step": 1, "state": "b", "action": second, "reward": first},
+    ]
+    return pd.concat(pd.DataFrame(own | {"episode": range(2000), "probability": 0.5}) for own in steps)
+
+
+def test_weights_take_over_where_the_state_forgets_something():
+    result = od.solve(od.Evaluate(forgetful_logs(), {"ones": {"a": 1, "b": 1}}))
+    assert row_of(result, "ones").value == approx(1, abs=0.02)
+    assert result.metrics["deploy"] == "ones"
+
+
+def test_a_state_that_forgets_decides_nothing_without_weights():
+    result = od.solve(od.Evaluate(forgetful_logs().drop(columns="probability"), {"ones": {"a": 1, "b": 1}}))
+    assert "also depends on the action before it" in str(result)
+    assert "best_value" not in result.intervals
+
+
+def test_false_probabilities_show_as_a_disagreement():
+    """Both arms are said to be equally likely, though the poor one was pulled four times in five."""
+    good = np.arange(2_000) % 5 == 0
+    logs = pd.DataFrame({"state": "s", "action": 1 * good, "reward": 1.0 * good, "probability": 0.5})
+    result = od.solve(od.Evaluate(logs, {"even": {"s": {0: 0.5, 1: 0.5}}}, horizon=1))
+    assert "do not meet" in result.message
+    assert result.metrics["deploy"] is None
+    assert "best_value" not in result.intervals
+
+
+def severity_as(form, logs):
+    """The confounder as a number, as a word, as one of many wards, or as the date."""
+    rank = logs.severity.rank(pct=True)
+    wards = np.random.default_rng(0).permutation(101)
+    return {
+        "number": logs.severity,
+        "word": np.where(logs.severity > 0, "high", "low"),
+        "ward": [f"ward {ward}" for ward in wards[(100 * rank).astype(int)]],
+        "date": (pd.Timestamp("2026-01-01") + pd.to_timedelta(rank * 300, unit="D")).astype(str),
+    }[form]
+
+
+@pytest.mark.parametrize("form", ["number", "word", "ward", "date"])
+def test_an_unused_confounder_stops_the_deployment(form):
+    keys = confounded(0).keys
+    keys["logs"]["severity"] = severity_as(form, keys["logs"])
+    result = od.solve(od.Evaluate(**keys))
+    assert result.metrics["confounders"] == ["severity"]
+    assert result.metrics["deploy"] is None
+    assert result.table("policies").low.isna().all()
+    assert "'severity' may have driven both" in str(result)
+
+
+def test_a_confounder_that_settles_the_action_is_found():
+    keys = confounded(0, on_action=1e6).keys
+    keys["logs"]["severity"] = keys["logs"].severity > 0
+    assert od.solve(od.Evaluate(**keys)).metrics["confounders"] == ["severity"]
+
+
+def test_a_confounder_of_the_next_state_is_found():
+    rng = np.random.default_rng(0)
+    frail = rng.random(3_000) < 0.5
+    treated = rng.random(3_000) < 0.2 + 0.6 * frail
+    cured = rng.random(3_000) < 0.7 - 0.6 * frail + 0.2 * treated
+    first = {"step": 0, "state": "ill", "action": 1 * treated, "reward": 0}
+    second = {"step": 1, "state": np.where(cured, "well", "worse"), "action": 0, "reward": 1 * cured}
+    logs = pd.concat(pd.DataFrame(own | {"episode": range(3_000), "frail": frail}) for own in (first, second))
+    result = od.solve(od.Evaluate(logs, {"never": {"ill": 0, "well": 0, "worse": 0}}))
+    assert result.metrics["confounders"] == ["frail"]
+    assert result.metrics["deploy"] is None
+
+
+def test_the_confounder_among_the_states_gives_the_right_advice():
+    rng = np.random.default_rng(0)
+    severe = rng.random(4_000) < 0.5
+    treated = rng.random(4_000) < 0.1 + 0.8 * severe
+    logs = pd.DataFrame({"state": "ill", "severe": severe, "action": np.where(treated, "drug", "none")})
+    logs["reward"] = treated - 3.0 * severe + rng.normal(size=4_000)
+    problem = od.Evaluate(logs, {"drug": {"ill": "drug"}, "none": {"ill": "none"}}, horizon=1)
+    assert od.solve(problem.replace(ignore="severe")).metrics["deploy"] == "none"
+    result = od.solve(problem.replace(states=["state", "severe"]))
+    assert result.metrics["deploy"] == "drug"
+    assert result.metrics["best_value"] == approx(-0.5, abs=0.15)
+
+
+@pytest.mark.parametrize(("on_action", "on_reward"), [(0, 1), (1, 0), (0, 0)])
+def test_harmless_columns_seldom_stop_a_deployment(on_action, on_reward):
+    deployed = []
+    for seed in range(20):
+        keys = confounded(seed, on_action=on_action, on_reward=on_reward).keys
+        keys["logs"] = keys["logs"].assign(id=range(4_000), note="fine", next_state=keys["logs"].reward > 0)
+        deployed.append(od.solve(od.Evaluate(**keys)).metrics["deploy"])
+    assert deployed.count("drug") >= 18
+    assert "none" not in deployed
+
+
+def test_logged_probabilities_make_up_for_a_confounder():
+    keys = confounded(0, rows=20_000).keys
+    chance = expit(2 * keys["logs"].severity)
+    keys["logs"]["probability"] = np.where(keys["logs"].action == "drug", chance, 1 - chance)
+    result = od.solve(od.Evaluate(**keys))
+    assert row_of(result, "drug").low < 0.5 < row_of(result, "drug").high
+    assert result.metrics["best"] == "drug"

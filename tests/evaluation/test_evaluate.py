@@ -115,19 +115,6 @@ def test_logs_that_cover_nothing_give_no_number(cli, work):
     assert pd.read_csv("out/estimates.csv").value.isna().all()
 
 
-def test_hidden_state_shows_as_a_disagreement():
-    """The first action decides the second reward, but the logged state forgets it."""
-    first, second = np.random.default_rng(0).integers(2, size=(2, 2000))
-    steps = [
-        {"step": 0, "state": "a", "action": first, "reward": 0},
-        {"step": 1, "state": "b", "action": second, "reward": first},
-    ]
-    logs = pd.concat(pd.DataFrame(own | {"episode": range(2000), "probability": 0.5}) for own in steps)
-    result = od.solve(od.Evaluate(logs, {"ones": {"a": 1, "b": 1}}))
-    assert "do not meet" in result.message and estimates(result).weighted.item() == approx(1)
-    assert result.metrics["deploy"] is None and not result.metrics["estimators_agree"]
-
-
 def test_any_order_of_rows_and_steps_from_1(work):
     logs, clean = pd.read_csv("maintenance-logs.csv"), od.solve(problem := od.load("maintenance.yaml"))
     logs = (

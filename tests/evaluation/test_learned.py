@@ -21,7 +21,8 @@ def test_the_tanks_policies_are_ranked_and_the_flood_refused(estimator, training
     result = od.solve(problem := od.load("tank.yaml", {"estimators": estimator, "training": training}))
     firm, slack, flooding = result.solution["policies"]
     assert {own["policy"]: own["value"] for own in (firm, slack)} == approx(TRUTHS, rel=0.3)
-    assert estimator == "fitted_q" or all(own["low"] < TRUTHS[own["policy"]] < own["high"] for own in (firm, slack))
+    assert firm["low"] is None and "bias cannot be bounded" in firm["doubt"]
+    assert result.metrics["deploy"] is None
     assert result.metrics["best"] == "firm" and flooding["value"] is None and "far from any" in flooding["refusal"]
     assert od.verify(problem, result.to_dict()) and str(result) and result.plot()
 
@@ -97,7 +98,7 @@ def test_bad_returns(change, message, work):
         ({"policies": {"a": lambda x: x * np.nan}}, "policies.a: .*NaN"),
         ({"policies": {"a": lambda x: 1 / 0}}, "policies.a: it raised ZeroDivisionError"),
         ({"states": "levle"}, "lacks 'levle'"),
-        ({"actions": []}, "actions: this key is missing"),
+        ({"states": []}, "states: this key is missing"),
         ({"estimators": "dice"}, "dice does not apply to numeric logs"),
     ],
 )

@@ -59,7 +59,7 @@ class Featured:
         numbers = rows * (self.features.width + len(self.actions.names))
         limits.require_within(numbers, limits.LEARNED_NUMBERS, "steps × features", "Use a sample of the episodes.")
         taken = np.equal.outer(self.actions.codes, range(len(self.actions.names)))
-        return self.features.regressors(np.arange(rows)).T, taken.astype(float)
+        return self.features.design(np.arange(rows)), taken.astype(float)
 
     def design(self) -> Sparse:
         """The regressors, in columns of their own for each action."""
@@ -88,7 +88,7 @@ class Featured:
         if policy.unknown is None:
             return Gap()
         missing_by_chance = self.episodes.probabilities is not None and not self._shows_every_action
-        lost = policy.unlisted() if missing_by_chance else policy.chances(len(self.actions.names))
+        lost = policy.unlisted() if missing_by_chance else policy.novel(len(self.actions.names))
         return Gap(min(dot(lost, self.episodes.discounts) / len(self.episodes), 1.0), policy.unknown)
 
     def _assess(self, given: tuple[Policy, Baseline]) -> Assessment:

@@ -8,12 +8,14 @@ from typing import Any, Self
 import numpy as np
 import orjson
 
+from optdeceive.core import compiled
 from optdeceive.core.arrays import Floats, Ints
 from optdeceive.core.labels import Coded, frame
 from optdeceive.evaluation.columns import as_labels, combinations
+from optdeceive.evaluation.featured import kernels
 from optdeceive.io.table import Column
 
-LEVELS = 32  # the commonest labels of a text feature get a regressor each
+LEVELS = 32  # the most regressors of one text feature
 SCALING_ROWS = 10_000  # enough to set the regressors' units
 ROWS_PER_STATE = 10  # the fewest, on average, with which features count as labelled states
 
@@ -43,38 +45,39 @@ class Features:
         """An array with a row for each state, or a data frame if any feature is text."""
         return frame(self.columns) if self._texts else self.numbers.T
 
-    @cached_property
-    def _scaling(self) -> tuple[Floats, Floats]:
+    def _scaling(self) -> Floats:
         """Each numeric feature's mean, and the inverse of its standard deviation, which is 0 for a constant."""
-        sample = np.ma.masked_invalid(self.numbers[:, :: len(self) // SCALING_ROWS + 1])
-        means = sample.mean(axis=1, keepdims=True).filled(0)
-        varies = np.ma.ptp(sample, axis=1, keepdims=True).filled(0) > 0
-        deviations = sample.std(axis=1, keepdims=True).filled(0)
-        return means, np.divide(1, deviations, out=np.zeros_like(deviations), where=varies)
+        scaling = np.zeros((2, len(self.numbers)))
+        for at, column in enumerate(self.numbers[:, :: len(self) // SCALING_ROWS + 1]):
+            known = column[np.isfinite(column)]
+            if len(known) and np.ptp(known):
+                scaling[:, at] = known.mean(), 1 / known.std()
+        return scaling
+
+    def _indicators(self) -> Ints:
+        """For each text feature and row, the regressor that is 1. A feature's rarest labels share one."""
+        found = np.empty((len(self._texts), len(self)), dtype=np.int32)
+        first = 1 + len(self.numbers)
+        for at, text in enumerate(self._texts):
+            commonest = np.argsort(-np.bincount(text.codes, minlength=len(text.names)), kind="stable")
+            found[at] = first + np.minimum(np.argsort(commonest), LEVELS - 1)[text.codes]
+            first += min(len(text.names), LEVELS)
+        return found
 
     @cached_property
-    def _levels(self) -> list[tuple[Coded, Ints]]:
-        return [(text, np.argsort(-np.bincount(text.codes), kind="stable")[:LEVELS]) for text in self._texts]
+    def arrays(self) -> tuple[Floats, Floats, Ints]:
+        """As the kernels take them."""
+        return self.numbers, self._scaling(), self._indicators()
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of regressors."""
-        return 1 + len(self.numbers) + sum(len(levels) for _, levels in self._levels)
+        return 1 + len(self.numbers) + sum(min(len(text.names), LEVELS) for text in self._texts)
 
-    def regressors(self, rows: Ints) -> Floats:
-        """A row for each regressor: a constant, the standardised numbers, and indicators of the common labels."""
-        means, scales = self._scaling
-        found = np.empty((self.width, len(rows)))
-        found[0] = 1
-        end = 1 + len(self.numbers)
-        numbers = self.numbers.take(rows, axis=1, out=found[1:end], mode="clip")
-        numbers -= means
-        numbers *= scales
-        if not np.isfinite(numbers.sum()):
-            numbers[~np.isfinite(numbers)] = 0  # an empty cell counts as the mean
-        for text, levels in self._levels:
-            found[end : end + len(levels)] = levels[:, None] == text.codes[rows]
-            end += len(levels)
+    def design(self, rows: Ints) -> Floats:
+        """The regressors of these rows."""
+        found = np.zeros((len(rows), self.width))
+        compiled.fitting(kernels.design, found.size)(*self.arrays, rows, found)
         return found
 
     def as_states(self) -> Coded | None:

@@ -17,18 +17,18 @@ class Policy:
     unknown: str | None = None  # an example of what it does that was never logged
     lacking: Mask | None = None  # the rows for which its table has no action
 
-    def chances(self, actions: Ints | int) -> Floats:
+    def chances(self, actions: Ints) -> Floats:
         """Its probability of each row's action."""
         if self.probabilities is None:
             return (self.entries == actions).astype(float)
         return self.probabilities[self.entries, actions]
 
+    def novel(self, logged_actions: int) -> Floats:
+        """Its probability in each row of an action that was never logged, or of none."""
+        if self.probabilities is None:
+            return (self.entries == logged_actions).astype(float)
+        return self.probabilities[:, logged_actions:].sum(axis=1)[self.entries]
+
     def unlisted(self) -> Floats:
         """1 in each row for which it has no action."""
         return np.zeros(len(self.entries)) if self.lacking is None else self.lacking.astype(float)
-
-    def mean_of(self, action_values: Floats, rows: Ints) -> Floats:
-        """The states' values in these rows."""
-        if self.probabilities is None:
-            return action_values[np.arange(len(rows)), self.entries[rows]]
-        return np.einsum("ra,ra->r", action_values, self.probabilities.take(self.entries[rows], axis=0))

@@ -42,6 +42,13 @@ class PolicyReader:
     def _never_logged(self) -> int:
         return len(self.actions.names)
 
+    @property
+    def _state_column(self) -> str | None:
+        """The logs' column that a policy means by `state`."""
+        if "state" in self.logs:
+            return "state"
+        return next(iter(self.features.columns)) if len(self.features.columns) == 1 else None
+
     def read(self, given: Candidates) -> list[Policy]:
         if isinstance(given, Table):
             return self._from_table(given, policy_owners(given))
@@ -55,7 +62,7 @@ class PolicyReader:
         if callable(given):
             return self._from_rows(name, answer_of(given, self.features.for_function()))
         if is_uniform(given):
-            given = dict.fromkeys(self.actions.names, 1 / len(self.actions.names))
+            return self._constant(name, dict.fromkeys(self.actions.names, 1 / len(self.actions.names)))
         if isinstance(given, Mapping):
             return self._from_mapping(name, given)
         headings = self.layout.keys(getattr(given, "columns", ()))
@@ -68,22 +75,26 @@ class PolicyReader:
         if list(given) == ["column"]:
             return self._choosing(name, action_labels(self.logs, label(given["column"]))[self.rows])
         if list(given) == ["action"]:
-            given = {given["action"]: 1.0}
-        names = list(map(label, given))
-        if all(isinstance(chance, Real) for chance in given.values()) and not self._keyed_by_state(names):
-            everywhere = np.zeros(len(self.actions), dtype=np.int32)
-            return self._drawing(name, names, np.array([list(given.values())], dtype=float), everywhere)
-        if len(self.features.columns) != 1:
+            return self._constant(name, {given["action"]: 1.0})
+        if all(isinstance(chance, Real) for chance in given.values()) and not self._keyed_by_state(given):
+            return self._constant(name, given)
+        if self._state_column is None:
             remedy = "Give {action: NAME}, {column: NAME}, each action's probability, a table or a function."
             raise InputError("a mapping by state needs a column `state`, or one column in `states`", remedy)
         table = policy_table(given)
         return self._from_table(table, Coded([name], np.zeros(len(table), dtype=int)))[0]
 
-    def _keyed_by_state(self, names: Sequence[str]) -> bool:
+    def _constant(self, name: str, chances: Mapping[Any, float]) -> Policy:
+        """The policy that has these probabilities in every state."""
+        everywhere = np.zeros(len(self.actions), dtype=np.int32)
+        return self._drawing(name, list(map(label, chances)), np.array([list(chances.values())], float), everywhere)
+
+    def _keyed_by_state(self, given: Mapping[Any, Any]) -> bool:
         """Whether a mapping to numbers gives each state's action, rather than each action's probability."""
-        if len(self.features.columns) != 1:
+        if self._state_column is None:
             return False
-        states = Lookup(as_labels(*self.features.columns.values()).names)
+        states = Lookup(as_labels(self.logs.numbers_or_text(self._state_column)).names)
+        names = list(map(label, given))
         among_states = (states.positions(names) >= 0).all()
         if among_states and (self._lookup.positions(names) >= 0).all():
             raise InputError("its keys could be states or actions", "Give it as a table.")
@@ -95,12 +106,13 @@ class PolicyReader:
         count = len(self.actions) if isinstance(rows, slice) else len(self.logs)
         if values.ndim not in (1, 2) or len(values) != count:
             raise InputError(f"it has the shape {values.shape}, for {count:,} rows", SHAPES)
-        if values.size == count:
+        headings = list(map(label, getattr(given, "columns", ())))
+        if values.size == count and not set(headings) & set(self.actions.names):
             return self._choosing(name, self._labels_of(values.reshape(count)[rows]))
-        names = list(map(label, given.columns)) if hasattr(given, "columns") else self._numbered(values.shape[1])
+        names = headings or self._numbered(values.shape[1])
         if values.dtype.kind not in "biuf":
             raise InputError("its probabilities are not numbers", SHAPES)
-        return self._drawing(name, names, values, np.arange(count)[rows])
+        return self._drawing(name, names, values, np.arange(count, dtype=np.int32)[rows])
 
     def _labels_of(self, actions: Any) -> Coded:
         if actions.dtype.kind == "b" and self._lookup.positions(["True", "False"]).max() < 0:
@@ -139,21 +151,21 @@ class PolicyReader:
 
     def _drawing(self, name: str, names: Sequence[str], probabilities: Floats, entries: Ints) -> Policy:
         totals = np.einsum("ra->r", probabilities, dtype=float)
-        if not (probabilities.min() >= 0 and np.abs(totals - 1).max() <= SUM_TOLERANCE):
+        if not (probabilities.min() >= 0 and 1 - SUM_TOLERANCE <= totals.min() <= totals.max() <= 1 + SUM_TOLERANCE):
             row = int(np.argmin((np.abs(totals - 1) <= SUM_TOLERANCE) & (probabilities >= 0).all(axis=1)))
             cause = f"the probabilities {listed(probabilities[row].tolist(), 4)} add up to {totals[row]:.7g}"
             raise InputError(cause, "Give probabilities from 0 to 1 that add up to 1.")
         positions = self._positions(names)
-        by_logged_action = probabilities @ np.equal.outer(positions, range(self._never_logged + 1)).astype(float)
-        by_logged_action /= totals[:, None]
-        return Policy(name, entries, by_logged_action, self._example(names, positions))
+        if not np.array_equal(positions, range(self._never_logged)):
+            probabilities = probabilities @ np.equal.outer(positions, range(self._never_logged + 1)).astype(float)
+        return Policy(name, entries, np.ascontiguousarray(probabilities, dtype=float), self._example(names, positions))
 
     def _keys(self, table: Table) -> list[tuple[str, str]]:
         """The table's columns that say where a row applies, each with the logs' column of that meaning."""
         in_logs = {key: key for key in self.logs.headings}
         in_logs |= {column_key(heading): key for key, heading in self.logs.headings.items()}
-        if len(self.features.columns) == 1:
-            in_logs["state"] = next(iter(self.features.columns))
+        if self._state_column:
+            in_logs["state"] = self._state_column
         found = []
         for key, heading in table.headings.items():
             if key in ("policy", "action", "probability"):
@@ -186,7 +198,7 @@ class PolicyReader:
             own_rows = np.flatnonzero((owners.codes == owner) & (chances > 0))
             probabilities = np.zeros(shape)
             np.add.at(probabilities, (listed_in[own_rows], actions[own_rows]), chances[own_rows])
-            unlisted = ~probabilities.any(axis=1)
+            unlisted = probabilities.sum(axis=1) == 0
             probabilities[unlisted, self._never_logged] = 1
             unknown = self._example(choices[own_rows].tolist(), actions[own_rows])
             if (lacking := unlisted[entries]).any():

@@ -4,17 +4,19 @@ An action's value is a linear function of the features that all actions share, p
 that predicts the other half best. Doubly robust estimates are unbiased however poor this model is.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from optdeceive.core.arrays import Floats, Ints, offsets
+from optdeceive.core import compiled
+from optdeceive.core.arrays import Floats, Ints
 from optdeceive.core.labels import Coded
 from optdeceive.core.settings import Settings
 from optdeceive.core.threads import in_threads
 from optdeceive.evaluation.episodes import Episodes
+from optdeceive.evaluation.featured import kernels
 from optdeceive.evaluation.featured.features import Features
 from optdeceive.evaluation.featured.policies import Policy
 from optdeceive.evaluation.weights import Baseline
@@ -22,16 +24,18 @@ from optdeceive.evaluation.weights import Baseline
 PENALTIES = 1e-1, 1e1, 1e2, 1e3, 1e6
 SHARED_CONSTANT_PENALTY = 1e-9
 OWN_CONSTANT_PENALTY = 1e1  # at most: actions may differ in their means even where the features tell nothing
-BLOCK_ROWS = 16_384  # a block's regressors stay in the processor's cache
+BLOCK_PRODUCTS = 2**20  # a block's predictions stay in the cache, and BLAS starts no threads for them
+FEWEST_BLOCK_ROWS = 256
 TASKS = 4  # fixed, so that the number of threads cannot change the rounding
+TASK_ROWS = 10_000  # fewer do not repay a thread
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """Some rows of one step, sorted by their half and then their action."""
+class Part(NamedTuple):
+    """Some rows of one step."""
 
     rows: Ints
-    bounds: Ints  # of the groups with one half and one action
+    halves: Ints
+    targets: Floats  # a row for each policy, or one for them all
 
 
 def ridge(gram: Floats, moments: Floats, constant_penalty: float) -> Floats:
@@ -40,7 +44,7 @@ def ridge(gram: Floats, moments: Floats, constant_penalty: float) -> Floats:
     The arguments are X'X and X'Y, by half and by action.
     """
 
-    def fitted(penalty: float) -> Floats:
+    def fitted(penalty: float) -> Any:
         penalties = np.full(gram.shape[-1], penalty)
         penalties[0] = min(penalty, constant_penalty)
         return np.linalg.solve(gram + np.diag(penalties), moments)
@@ -57,79 +61,75 @@ class CrossFit:
         self.features = features
         self.actions = actions
         self.policies = policies
-        self.action_values = np.empty((len(policies), len(actions)))
+        self.halves = np.random.default_rng(0).integers(2, size=len(episodes), dtype=np.int8)
         self.state_values = np.empty((len(policies), len(actions)))
+        # With one step, an action's value does not depend on the policy.
+        self.action_values = np.empty((1 if episodes.horizon == 1 else len(policies), len(actions)))
 
     def baselines(self, settings: Settings) -> list[Baseline]:
         """One for each policy."""
-        episodes = self.episodes
-        last_step = int(episodes.lengths.max()) - 1
-        for step in range(last_step, -1, -1):
+        for step in reversed(range(self.episodes.lengths.max())):
             settings.tick()
-            present = np.flatnonzero(episodes.lengths > step)
-            tasks = np.array_split(present, TASKS if len(present) > BLOCK_ROWS else 1)
-            parts = in_threads(partial(self._sums, step, step == last_step), tasks)
-            blocks, grams, moments, lows, highs = zip(*parts, strict=True)
-            coefficients = self._fit(sum(grams), sum(moments))
-            in_threads(partial(self._predict, coefficients, min(lows), max(highs)), blocks)
-        return list(map(Baseline, self.action_values, self.state_values))
+            parts = self._parts(step)
+            grams, moments = zip(*in_threads(self._sums, parts), strict=True)
+            coefficients = self._fit(np.sum(grams, axis=0), np.sum(moments, axis=0))
+            ends = np.array([min(part.targets.min() for part in parts), max(part.targets.max() for part in parts)])
+            in_threads(partial(self._predict, coefficients, ends), parts)
+        action_values = np.broadcast_to(self.action_values, self.state_values.shape)
+        return list(map(Baseline, action_values, self.state_values))
 
-    def _blocks(self, step: int, present: Ints) -> Iterator[Block]:
-        count = len(self.actions.names)
-        for begin in range(0, len(present), BLOCK_ROWS):
-            own = present[begin : begin + BLOCK_ROWS]
-            rows = self.episodes.bounds[own] + step
-            groups = self.episodes.halves[own] * count + self.actions.codes[rows]
-            order = np.argsort(groups.astype(np.min_scalar_type(2 * count)), kind="stable")
-            yield Block(rows[order], offsets(np.bincount(groups, minlength=2 * count)))
+    def _kernel(self, kernel: compiled.Kernel, rows: Ints) -> Any:
+        return compiled.fitting(kernel, len(rows) * self.features.width**2)
 
-    def _targets(self, rows: Ints, last: bool) -> Floats:
-        """A column for each policy: the reward, and the next state's value. At the last step one serves for all."""
-        rewards = self.episodes.rewards[rows, None]
-        if last:
-            return rewards
-        following = np.minimum(rows + 1, len(self.actions) - 1)
-        goes_on = self.episodes.steps[following] > self.episodes.steps[rows]
-        return rewards + self.episodes.discount * np.where(goes_on, self.state_values[:, following], 0).T
+    def _parts(self, step: int) -> list[Part]:
+        """A target is the reward, plus the next state's value under the policy."""
+        episodes = self.episodes
+        if episodes.horizon == 1:
+            rows = episodes.bounds[:-1]
+            halves = self.halves
+            targets = episodes.rewards[None]
+        else:
+            present = episodes.lengths > step
+            rows = episodes.bounds[:-1][present] + step
+            halves = self.halves[present]
+            going_on = episodes.lengths[present] > step + 1
+            targets = np.tile(episodes.rewards[rows], (len(self.policies), 1))
+            targets[:, going_on] += episodes.discount * self.state_values[:, rows[going_on] + 1]
+        tasks = TASKS if len(rows) > TASK_ROWS else 1
+        return list(map(Part, *(np.array_split(part, tasks, axis=-1) for part in (rows, halves, targets))))
 
-    def _sums(self, step: int, last: bool, present: Ints) -> tuple[list[Block], Floats, Floats, float, float]:
-        """The blocks of these episodes, X'X and X'Y for each group, and the lowest and the highest target."""
-        groups = 2 * len(self.actions.names)
+    def _sums(self, part: Part) -> tuple[Floats, Floats]:
+        """X'X and X'Y, by half and action."""
+        groups = 2, len(self.actions.names)
         width = self.features.width
-        gram = np.zeros((groups, width, width))
-        moments = np.zeros((groups, width, 1 if last else len(self.policies)))
-        low, high = np.inf, -np.inf
-        blocks = list(self._blocks(step, present))
-        for block in blocks:
-            regressors = self.features.regressors(block.rows)
-            targets = self._targets(block.rows, last)
-            low = min(low, targets.min())
-            high = max(high, targets.max())
-            for group in np.flatnonzero(np.diff(block.bounds)):
-                span = slice(*block.bounds[group : group + 2])
-                gram[group] += regressors[:, span] @ regressors[:, span].T
-                moments[group] += regressors[:, span] @ targets[span]
-        return blocks, gram, moments, low, high
+        gram = np.zeros((*groups, width, width))
+        moments = np.zeros((*groups, len(part.targets), width))
+        accumulate = self._kernel(kernels.accumulate, part.rows)
+        targets = np.ascontiguousarray(part.targets)
+        accumulate(*self.features.arrays, part.rows, part.halves, self.actions.codes, targets, gram, moments)
+        return gram + np.tril(gram, -1).mT, moments.mT
 
     def _fit(self, gram: Floats, moments: Floats) -> Floats:
-        """By half, action, regressor and target. A last action stands for those that were never logged."""
-        gram = gram.reshape(2, -1, *gram.shape[1:])
-        moments = moments.reshape(2, -1, *moments.shape[1:])
+        """By target, regressor, half and action. A last action stands for those that were never logged."""
         shared = ridge(gram.sum(axis=1, keepdims=True), moments.sum(axis=1, keepdims=True), SHARED_CONSTANT_PENALTY)
         own = ridge(gram, moments - gram @ shared, OWN_CONSTANT_PENALTY)
-        return np.concatenate([shared + own, shared], axis=1)
+        return np.concatenate([shared + own, shared], axis=1).transpose(3, 2, 0, 1).copy()
 
-    def _predict(self, coefficients: Floats, low: float, high: float, blocks: list[Block]) -> None:
-        for block in blocks:
-            regressors = self.features.regressors(block.rows)
-            middle = block.bounds[len(self.actions.names)]
-            logged = self.actions.codes[block.rows]
-            values = np.empty((len(block.rows), coefficients.shape[1]))
+    def _predict(self, coefficients: Floats, ends: Floats, part: Part) -> None:
+        choose = self._kernel(kernels.choose, part.rows)
+        average = self._kernel(kernels.average, part.rows)
+        block_rows = max(BLOCK_PRODUCTS // coefficients[0].size, FEWEST_BLOCK_ROWS)
+        for begin in range(0, len(part.rows), block_rows):
+            rows = part.rows[begin : begin + block_rows]
+            halves = part.halves[begin : begin + block_rows]
+            design = self.features.design(rows)
             for at, policy in enumerate(self.policies):
-                if at < coefficients.shape[-1]:
-                    np.matmul(regressors[:, :middle].T, coefficients[1, :, :, at].T, out=values[:middle])
-                    np.matmul(regressors[:, middle:].T, coefficients[0, :, :, at].T, out=values[middle:])
-                    values.clip(low, high, out=values)  # a line runs far off at an outlying feature
-                    of_logged = values[np.arange(len(logged)), logged]
-                self.action_values[at, block.rows] = of_logged
-                self.state_values[at, block.rows] = policy.mean_of(values, block.rows)
+                if at < len(coefficients):
+                    predictions = np.tensordot(design, coefficients[at], 1)
+                    choose(predictions, halves, rows, self.actions.codes, ends, self.action_values[at])
+                if policy.probabilities is None:
+                    choose(predictions, halves, rows, policy.entries, ends, self.state_values[at])
+                else:
+                    average(
+                        predictions, halves, rows, policy.entries, policy.probabilities, ends, self.state_values[at]
+                    )

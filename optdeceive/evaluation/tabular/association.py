@@ -53,11 +53,11 @@ class Stratified:
         chances = [1.0]
         explained = 0.0
         for response in self.responses:
-            totals = np.bincount(cells, response.residuals)
+            totals = sums(response.residuals, cells, len(keys))
             usual = elsewhere * rows * response.variances[stratum]
-            own = elsewhere * np.bincount(cells, response.squares)
+            own = elsewhere * sums(response.squares, cells, len(keys))
             chances.append(_chance(totals, usual, own))
-            chances.append(_chance(*(np.bincount(level, part) for part in (totals, usual, own))))
+            chances.append(_chance(*(sums(part, level, count) for part in (totals, usual, own))))
             explained = max(explained, float(((totals**2 - usual) / rows).sum() / response.squares.sum()))
         return Association(min(chances) * max(len(chances) - 1, 1), explained)
 

@@ -14,7 +14,7 @@ from optdeceive.core.settings import Settings
 from optdeceive.core.threads import in_threads
 from optdeceive.evaluation import kernels
 from optdeceive.evaluation.candidates import shows_every_action
-from optdeceive.evaluation.estimates import Estimate, Gap, Sides, Uncertainty, effective, influences_of
+from optdeceive.evaluation.estimates import Estimate, Gap, Sides, Uncertainty, effective
 from optdeceive.evaluation.support import Assessment
 from optdeceive.evaluation.tabular.candidates import Policy
 from optdeceive.evaluation.tabular.logs import Logs
@@ -84,10 +84,11 @@ class Tabular:
         uncovered = float(lost.sum())
         kish = effective(found[1])
         samples = min(kish, 1 / crowding)
-        value, influences = influences_of(starts + count * (found[0] - found[0].mean()))
+        value = float(starts.mean())
         uncertainty = Uncertainty(
-            influences,
-            leverages=found[1] / found[1].sum() * kish / samples,
+            terms=starts + count * found[0],
+            weights=found[1],
+            leverage=kish / samples / found[1].sum(),
             reach=Sides.within(self.episodes.extremes, value),
             limits=self.episodes.limits,
             bias=Sides(max(worth - uncovered * lowest, 0), max(uncovered * highest - worth, 0)),
