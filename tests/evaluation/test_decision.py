@@ -1,0 +1,96 @@
+"""The intervals beside exact ones, the choice of estimator, and the advice."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import stats
+
+import optdeceive as od
+from tests.bandits import own_states
+from tests.logged import as_table, random_task
+
+
+def by_policy(result):
+    return result.table("policies").set_index("policy")
+
+
+def logged_interval(rewards):
+    logs = pd.DataFrame({"action": "only", "reward": rewards, "probability": 1.0})
+    return od.solve(od.Evaluate(logs, {"same": "uniform"}, horizon=1)).intervals["logged_return"]
+
+
+@pytest.mark.parametrize("clicks", [0, 1, 5, 46])
+def test_a_click_rates_interval_is_nearly_the_exact_one(clicks):
+    exact = stats.binomtest(clicks, 10_000).proportion_ci()
+    low, high = logged_interval(1.0 * (np.arange(10_000) < clicks))
+    assert high == approx(exact.high, rel=0.01)
+    assert 0 <= low <= exact.low
+    assert low == approx(exact.low, abs=1.2e-4)
+
+
+def test_the_interval_of_many_normal_rewards_is_nearly_students():
+    rewards = np.random.default_rng(0).normal(size=50_000)
+    student = stats.ttest_1samp(rewards, 0).confidence_interval()
+    assert logged_interval(rewards) == approx(student, abs=0.02 * (student.high - student.low))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rows_that_are_each_their_own_state(seed):
+    result = od.solve(od.Evaluate(**own_states(seed).keys))
+    good = by_policy(result).loc["good"]
+    assert result.metrics["deploy"] == "good"
+    assert good.value == approx(0.8, abs=0.04)
+    assert good.high - good.low < 0.08
+    assert by_policy(result).value["bad"] == approx(0.2, abs=0.04)
+
+
+@pytest.mark.parametrize(("rows", "arms"), [(100, 4), (300, 40), (3_000, 500)])
+def test_what_known_probabilities_cover_is_never_refused(rows, arms):
+    for seed in range(10):
+        study = own_states(seed, rows, arms)
+        policies = by_policy(od.solve(od.Evaluate(**study.keys)))
+        assert policies.refusal.isna().all()
+        assert policies.low.min() >= 0
+        assert policies.high.max() <= 1
+
+
+def test_an_action_that_the_logger_withholds_in_some_states_is_refused():
+    """Every row is a state of its own, so only the weights can show it."""
+    rng = np.random.default_rng(0)
+    allowed = rng.random(5_000) < 0.7
+    action = allowed * rng.integers(2, size=5_000)
+    logs = pd.DataFrame({"state": range(5_000), "action": action, "reward": action, "probability": 1 - allowed / 2})
+    policy = by_policy(od.solve(od.Evaluate(logs, {"always": {"action": 1}}, horizon=1))).loc["always"]
+    assert policy.uncovered == approx(0.3, abs=0.04)
+    assert "actions that the logs never do" in policy.refusal
+
+
+def test_a_worse_policy_is_not_deployed_from_few_episodes():
+    task = random_task(4)
+    logger, worse = (share * task.greedy() + (1 - share) / 3 for share in (0.5, 0.4))
+    assert task.true_return(worse) < task.true_return(logger)
+    results = [od.solve(od.Evaluate(task.logs(logger, 30, seed), as_table({"worse": worse}))) for seed in range(60)]
+    assert sum(result.metrics["deploy"] is not None for result in results) <= 1
+    assert "Keep the policy that made the logs" in str(results[0])
+
+
+def test_two_equal_improvements_are_both_named():
+    action = np.arange(3_000) % 3
+    reward = (action > 0) + np.random.default_rng(0).normal(size=3_000)
+    logs = pd.DataFrame({"action": action, "reward": reward, "probability": 1 / 3})
+    result = od.solve(od.Evaluate(logs, {"one": {"action": 1}, "two": {"action": 2}}, horizon=1))
+    assert result.metrics["deploy"] is None
+    assert by_policy(result).beats_logged.all()
+    assert "Shown to beat the policy that made them" in str(result)
+
+
+def test_the_best_of_many_equal_policies_is_not_overrated():
+    covered = 0
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        logs = pd.DataFrame({"action": rng.integers(40, size=8_000), "reward": rng.normal(size=8_000)})
+        policies = {arm: {"action": arm} for arm in range(40)}
+        problem = od.Evaluate(logs.assign(probability=1 / 40), policies, horizon=1, estimators="weighted")
+        covered += od.solve(problem).intervals["best_value"][0] <= 0
+    assert covered >= 28
