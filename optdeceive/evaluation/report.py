@@ -22,11 +22,11 @@ def advice(result: Result) -> str:
     if metrics["deploy"] is not None:
         return f"Deploy {quoted(metrics['deploy'])}{among}. It beats the policy that made the logs."
     if not metrics["estimators_agree"]:
-        return f"{KEEP}. They cannot tell, since the estimators disagree."
+        return f"The logs cannot tell, since the estimators disagree. {KEEP}."
     if any("give a `horizon`" in (policy["refusal"] or "") for policy in policies):
-        return f"{KEEP}. They cannot tell without a `horizon`, since a policy outlasts them."
+        return f"The logs cannot tell without a `horizon`, since a policy outlasts them. {KEEP}."
     if not judged:
-        return f"{KEEP}. They cannot tell whether any candidate beats it."
+        return f"The logs cannot tell whether any candidate is better. {KEEP}."
     if all(policy.get("beats_logged") is False for policy in judged):
         return f"{KEEP}: it beats every candidate{among}."
     contenders = [policy["policy"] for policy in judged if policy["may_be_best"]]
