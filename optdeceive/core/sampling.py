@@ -25,6 +25,26 @@ def mean_interval(draws: Floats) -> Floats:
     return draws.mean() + np.array([-1.96, 1.96]) * draws.std(ddof=1) / len(draws) ** 0.5
 
 
+def skewed_mean_interval(draws: Floats) -> Floats:
+    """At 95%, for few or skewed draws: Student's interval, with its end on the side of the long tail moved out.
+
+    A sample that happens to lack its long tail also understates its variance. So that end allows for the variance
+    that the draws would have if their mean lay there, as Wilson's interval does for a chance.
+    """
+    from scipy.special import stdtrit
+
+    count = len(draws)
+    deviations = draws - draws.mean()
+    if not (unit := np.abs(deviations).max()):
+        return np.full(2, draws.mean())
+    deviations = deviations / unit  # keeps the cubes finite
+    quantile = stdtrit(count - 1, 0.975)
+    reach = quantile * deviations.std(ddof=1) / count**0.5
+    shift = quantile**2 / (2 * count) * (deviations**3).sum() / (deviations**2).sum()
+    tilted = np.hypot(reach, shift)
+    return draws.mean() + unit * np.array([min(-reach, shift - tilted), max(reach, shift + tilted)])
+
+
 def differ_in_mean(draws: Floats, others: Floats) -> bool:
     """Whether two samples of numbers from 0 to 1 cannot share one mean. Six deviations allow for skew."""
     both = np.r_[draws, others]

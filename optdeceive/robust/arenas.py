@@ -37,6 +37,7 @@ class Arena:
     actions: Sequence[str]
     pushes: Sequence[str]
     strength: float
+    steps: int  # of an episode, at most
     usual_episodes: int
     backend: str
     identity: bytes
@@ -83,6 +84,7 @@ class Simulated(Arena):
 
     def __init__(self, given: Given, disturbances: int, strength: float | None) -> None:
         self.model, self.identity = model_of(given), identity(given)
+        self.steps = self.model.steps
         names = self.model.action_names
         if self.model.signature.numbered:
             cause = "its actions are numbered options, which a linear policy cannot choose"
@@ -140,7 +142,7 @@ class Gym(Arena):
             if low.ndim != 1 or low.dtype.kind != "f":
                 cause = f"its {name} is {quoted(space)}, and a linear policy needs a flat Box of floats"
                 raise InputError(cause, "Use a continuous task, such as Pendulum-v1.", key=("gymnasium",))
-        self.steps: int = steps or getattr(made.spec, "max_episode_steps", 0)
+        self.steps = steps or getattr(made.spec, "max_episode_steps", 0)
         if not self.steps:
             raise InputError("the environment has no time limit", "Give the most steps of an episode.", key=("steps",))
         self.low, self.high = made.action_space.low.astype(float), made.action_space.high.astype(float)

@@ -14,7 +14,7 @@ from optdeceive.core.errors import CheckFailed, InputError, NoAnswer, OutOfTime
 from optdeceive.core.labels import LabelledArray, Labels
 from optdeceive.core.problem import Candidate, Status, Verdict
 from optdeceive.core.result import Result
-from optdeceive.core.sampling import fresh_seed, mean_interval, means_differ
+from optdeceive.core.sampling import fresh_seed, means_differ, skewed_mean_interval
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.io.checkpoints import Checkpoint
 from optdeceive.robust.arenas import Arena
@@ -23,6 +23,10 @@ from optdeceive.robust.worst import Worst
 
 NO_PROGRAM = "adversaries that learn have no program", "Solve it without a solver."
 CONSTANT = "(constant)"
+FULL_EPISODES = 1_000  # enough to meet a fall that happens once in a few hundred
+QUICK_EPISODES = 100
+JUDGING_SHARE = 0.25  # of the steps of training, which an environment's slow episodes may add
+JUDGING_STEPS = 50_000  # that they may always take
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +34,8 @@ class Herd:
     arena: Arena
     training: Training
     worst: Worst
-    episodes: int
+    episodes: int  # to judge on, at least
+    judges_on_more: bool = False  # whether more are played, as far as they cost little beside training
 
     methods: ClassVar = ("herd", "single", "population", "nominal")
     table_names: ClassVar = ("strategy", "adversaries", "returns")
@@ -88,7 +93,9 @@ class Herd:
         settings.report("judging")
         fresh = bool(state["counts"][1])
         theirs = np.concatenate([state["theirs"], state["fresh"][: int(fresh)], 0 * state["fresh"]])
-        returns = self._judged(state["ours"], theirs, int(np.random.default_rng([seed, 2]).integers(2**62)))
+        episodes = self.episodes if message else self._affordable_episodes(len(theirs), int(state["counts"][2]))
+        judging_seed = int(np.random.default_rng([seed, 2]).integers(2**62))
+        returns = self._judged(state["ours"], theirs, episodes, judging_seed)
         if not np.isfinite(returns).all():
             cause = "The trained policy diverges, or meets an infinite cost, against an adversary."
             raise NoAnswer("failed", f"{cause} Give a lower `strength`, more rounds, or a reference that is stable.")
@@ -101,8 +108,14 @@ class Herd:
         message = " ".join(filter(None, [message, self.arena.note])) or None
         return Candidate(solution, proof, message, backend=self.arena.backend, seed=seed)
 
-    def _judged(self, ours: Floats, theirs: Floats, seed: int) -> Floats:
-        return self.arena.play(np.tile(ours, (len(theirs), 1, 1)), theirs, self.episodes, seed, UNLIMITED).returns
+    def _affordable_episodes(self, adversaries: int, training_steps: int) -> int:
+        if not self.judges_on_more:
+            return self.episodes
+        steps = max(JUDGING_STEPS, JUDGING_SHARE * training_steps)
+        return int(np.clip(steps / (adversaries * self.arena.steps), QUICK_EPISODES, FULL_EPISODES))
+
+    def _judged(self, ours: Floats, theirs: Floats, episodes: int, seed: int) -> Floats:
+        return self.arena.play(np.tile(ours, (len(theirs), 1, 1)), theirs, episodes, seed, UNLIMITED).returns
 
     def check(self, candidate: Candidate) -> Verdict:
         reader = Reader(candidate.certificate)
@@ -110,13 +123,20 @@ class Herd:
         if count not in (1, self.training.adversaries):
             raise CheckFailed("the number of adversaries is not the instance's")
         our_labels, their_labels, names = self._labels(count, bool(fresh_rounds))
-        draws = reader.floats("returns", len(names) * self.episodes).reshape(len(names), -1)
+        episodes = max(len(reader.floats("returns", None)) // len(names), self.episodes)
+        draws = reader.floats("returns", len(names) * episodes).reshape(len(names), -1)
         returns, worst = draws.mean(axis=1), Worst(names[:count], min(self.worst.count, count))
         sampled = {"value": draws[worst.among(returns[:count])].mean(axis=0), "nominal_value": draws[-1]}
         sampled |= {"fresh_value": draws[-2]} if fresh_rounds else {}
         sampled |= {"worst_return": draws[returns[:count].argmin()], "mean_return": draws[:count].mean(axis=0)}
         metrics: dict[str, Any] = {"value": None, "fresh_value": None}
         metrics |= {name: float(part.mean()) for name, part in sampled.items()}
+        metrics |= {"rounds": max(rounds - 1, 0), "fresh_rounds": fresh_rounds, "training_steps": steps}
+        metrics["episodes"] = episodes
+        intervals = {name: skewed_mean_interval(part).tolist() for name, part in sampled.items()}
+        for name, among in (("value", worst), ("worst_return", Worst(names[:count], 1))):
+            unselected = skewed_mean_interval(_against_the_worst_elsewhere(draws[:count], among))
+            intervals[name][1] = max(intervals[name][1], float(unselected[1]))
         solution = {
             name: LabelledArray(labels, labels.read(candidate.solution.get(name), f"the {name}"), "gain")
             for name, labels in (("strategy", our_labels), ("adversaries", their_labels))
@@ -124,17 +144,16 @@ class Herd:
         return Verdict(
             Status.ESTIMATE,
             objective=metrics["value"],
-            metrics=metrics | {"rounds": max(rounds - 1, 0), "fresh_rounds": fresh_rounds, "training_steps": steps},
+            metrics=metrics,
             solution=solution | {"returns": LabelledArray(Labels.product(adversary=names), returns, "return")},
-            intervals={name: mean_interval(part).tolist() for name, part in sampled.items()},
+            intervals=intervals,
         )
 
     def retest(self, result: Result) -> list[str]:
         width, names = len(self.arena.features) + 1, result.solution["returns"].keys()
         ours = result.solution["strategy"].values.reshape(-1, width)
-        again = self._judged(
-            ours, result.solution["adversaries"].values.reshape(len(names), -1, width), fresh_seed() // 2
-        )
+        theirs = result.solution["adversaries"].values.reshape(len(names), -1, width)
+        again = self._judged(ours, theirs, result.metrics["episodes"], fresh_seed() // 2)
         claimed = np.reshape(result.certificate["returns"], again.shape)
         for name, old, new in zip(names, claimed, again, strict=True):
             if means_differ(old, new):
@@ -146,3 +165,13 @@ class Herd:
 
     def sample(self, result: Result, steps: int | None, seed: int | None) -> NoReturn:
         raise InputError("a linear policy draws nothing", "Apply the gains of the table `strategy` to your state.")
+
+
+def _against_the_worst_elsewhere(draws: Floats, worst: Worst) -> Floats:
+    """Each episode's return against the adversaries that are the worst in the other half of the episodes.
+
+    Those that look the worst have also had the most luck, so their own episodes understate the return.
+    """
+    first, second = np.array_split(draws, 2, axis=1)
+    halves = [own[worst.among(other.mean(axis=1))].mean(axis=0) for own, other in ((first, second), (second, first))]
+    return np.concatenate(halves)

@@ -47,4 +47,7 @@ def draw(game: Payoffs | Scenarios | Herd, result: Result, figure: Figure) -> No
     _bars(axes, names, returns.values, order, colours, "return against each; the worst are red")
     axes.axvline(result.metrics["value"], color="black", linestyle="--", linewidth=1)
     figure.set_size_inches(size[0] + 4.5, max(size[1], 1.5 + 0.18 * min(len(names), MOST)))
-    figure.suptitle(f"Mean return against the worst: {result.metrics['value']:.5g} ({result.status})")
+    title = f"Mean return against the worst: {result.metrics['value']:.5g}"
+    if (fresh := result.metrics.get("fresh_value")) is not None:
+        title = f"Return against a fresh adversary: {fresh:.5g}; against the worst that it met: {result.objective:.5g}"
+    figure.suptitle(f"{title} ({result.status})")

@@ -24,7 +24,7 @@ from optdeceive.markov.sources import MDP_SHORTHANDS, DynamicsField
 from optdeceive.program.program import Program
 from optdeceive.robust import report
 from optdeceive.robust.arenas import Gym, Simulated
-from optdeceive.robust.herd import Herd
+from optdeceive.robust.herd import FULL_EPISODES, Herd
 from optdeceive.robust.payoffs import Payoffs, require_no_names
 from optdeceive.robust.scenarios import Scenarios
 from optdeceive.robust.training import Training
@@ -33,6 +33,7 @@ from optdeceive.robust.worst import Worst
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+FEWEST_EPISODES = 20
 LEARNING = "strength", "training", "episodes"
 OWN_KEYS: Mapping[str, tuple[str, ...]] = {
     "payoffs": (),
@@ -46,6 +47,7 @@ class Robust(Problem):
     """The strategy with the best mean return against the worst k of m adversaries."""
 
     kind = "robust"
+    revision = 2
     sizes = "actions", 2, limits.PAYOFFS // 100
     suite = 100, 300, 1_000
     one_of = tuple(OWN_KEYS)
@@ -66,8 +68,8 @@ class Robust(Problem):
     steps: Annotated[Count, Field(ge=1, le=limits.SIMULATED_STEPS)] | None = Field(
         None, description="The most in one of gymnasium's episodes; its own time limit still holds."
     )
-    episodes: Annotated[Count, Field(ge=20, le=100_000)] | None = Field(
-        None, description="Against each adversary, to judge the trained policy: 1,000, or 20 for gymnasium."
+    episodes: Annotated[Count, Field(ge=FEWEST_EPISODES, le=100_000)] | None = Field(
+        None, description="Against each adversary, to judge the policy: 1,000, or for gymnasium from 100 to that."
     )
     training: Training = Field({}, validate_default=True, description="For adversaries that learn.")
 
@@ -99,8 +101,9 @@ class Robust(Problem):
         worst = self._worst(range(self.training.adversaries), min(3, self.training.adversaries))
         if self.simulator:
             arena = Simulated(self.simulator, self.disturbances, self.strength)
-            return Herd(arena, self.training, worst, self.episodes or 1_000)
-        return Herd(Gym(self.gymnasium, self.steps, self.strength), self.training, worst, self.episodes or 20)
+            return Herd(arena, self.training, worst, self.episodes or FULL_EPISODES)
+        environment = Gym(self.gymnasium, self.steps, self.strength)
+        return Herd(environment, self.training, worst, self.episodes or FEWEST_EPISODES, self.episodes is None)
 
     def _worst(self, names: Any, usual: int) -> Worst:
         if (self.worst or usual) > len(names):

@@ -42,12 +42,13 @@ def _some(header: list[str], rows: list[list[str]]) -> list[str]:
 def _learned(game: Herd, result: Result) -> list[str]:
     metrics, met = result.metrics, f"the worst {game.worst.count} of {len(game.worst.names)} it met"
     titles = {"single": "the adversary it met", "nominal": None}
-    against = {"value": titles.get(result.method, met), "fresh_value": "a fresh adversary", "nominal_value": "none"}
+    against = {"fresh_value": "a fresh adversary", "value": titles.get(result.method, met), "nominal_value": "none"}
     facts = [
         [f"return against {title}", estimate(metrics[name], result.intervals[name])]
         for name, title in against.items()
         if title and metrics[name] is not None
     ]
+    facts.append(["judged on", f"{metrics['episodes']:,} episodes against each"])
     facts.append(["training", f"{metrics['rounds']:,} rounds, {metrics['training_steps']:,} steps"])
     gains, features = result.solution["strategy"].values.reshape(len(game.arena.actions), -1), game.arena.features
     if len(features) > 8:

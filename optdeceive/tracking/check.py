@@ -14,7 +14,7 @@ from optdeceive.core.problem import Candidate, Status, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.sampling import chance_interval, disagree, fresh_seed
 from optdeceive.core.settings import UNLIMITED
-from optdeceive.tracking import figures
+from optdeceive.tracking.figures import GROUPS, Figures
 from optdeceive.tracking.filters import Filter
 from optdeceive.tracking.minds import Minds
 from optdeceive.tracking.rules import Rule
@@ -23,7 +23,6 @@ from optdeceive.tracking.scene import Scene, together
 
 PREFIXES = "", "random_"
 LOOSE_TIE = 1e-5  # leaves room for another machine's rounding, and for a solver
-COMPARABLE = 30  # episodes
 APART = 4  # times the reach of two 95% intervals, which allows for skew
 
 
@@ -63,14 +62,12 @@ def check(scene: Scene, candidate: Candidate) -> Verdict:
         log = Log.read(scene, candidate.certificate, prefix)
         _require_possible(scene, log)
         divergences, count = _replayed(scene, log, filters), len(log.lengths)
-        found = {
-            "divergence": figures.tracked(scene, log, divergences),
-            "actual_divergence": figures.actual(scene, log),
-        }
-        for name, (values, low, high) in found.items():
+        figures = Figures(scene, log)
+        found = {"divergence": figures.tracked(divergences), "actual_divergence": figures.actual()}
+        for name, (values, interval) in found.items():
             metrics[prefix + name] = float(values[0])
-            if math.isfinite(high[0]):
-                intervals[prefix + name] = [float(low[0]), float(high[0])]
+            if interval:
+                intervals[prefix + name] = interval
             for record, value in zip(targets, values[1:].tolist(), strict=True):
                 record[prefix + name] = value
         if scene.terminal.any():
@@ -96,8 +93,8 @@ def retest(scene: Scene, result: Result) -> list[str]:
     rules = scene.rules(result.method, scene.trackers(UNLIMITED), UNLIMITED)
     _replayed(scene, Log.read(scene, result.certificate), scene.filters, rules)
     notes, count = ["every step follows the model, and every action the method"], result.metrics["episodes"]
-    if count < COMPARABLE:
-        return [*notes, f"that the episodes are typical draws is not checked, since they are under {COMPARABLE}"]
+    if count < GROUPS:
+        return [*notes, f"that the episodes are typical draws is not checked, since they are under {GROUPS}"]
     again = scene.problem.replace(episodes=count).scene
     fresh = check(again, run(again, result.method, replace(UNLIMITED, seed=fresh_seed())))
     for name, (low, high) in result.intervals.items():

@@ -36,6 +36,7 @@ class Track(POMDPProblem):
     """Behaviour under partial observation that looks like given dynamics to a tracker."""
 
     kind = "track"
+    revision = 2
     sizes = "states", 2, 100_000
 
     targets: Targets = Field(description="The dynamics to show, or to avoid.")

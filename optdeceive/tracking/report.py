@@ -14,6 +14,7 @@ from optdeceive.core.sampling import drawn_from, uniform_draws
 from optdeceive.core.settings import UNLIMITED
 from optdeceive.core.text import aligned, counted, number
 from optdeceive.markov.episodes import step_columns
+from optdeceive.tracking.figures import GROUPS
 from optdeceive.tracking.runs import Log, played, simulate
 from optdeceive.tracking.scene import Scene
 
@@ -65,7 +66,10 @@ def describe(scene: Scene, result: Result) -> list[str]:
             *aligned([["target", "weight", "tracked", "true", "tracked at random", "true at random"], *figures]),
         ]
     size = f"{counted(metrics['steps'], 'step')} in {counted(metrics['episodes'], 'episode')}"
-    return [*lines, "", f"Divergences are in nats for each step, over {size} (seed {result.seed})."]
+    lines += ["", f"Divergences are in nats for each step, over {size} (seed {result.seed})."]
+    if "divergence" not in result.intervals:
+        lines.append(f"So few episodes may not be typical, and give no interval. That takes {GROUPS}.")
+    return lines
 
 
 def schedule(scene: Scene, method: str, steps: int | None, seed: int | None) -> Schedule:

@@ -72,3 +72,10 @@ def test_empty_rooms_give_no_point_and_frames_in_other_units_are_refused():
     assert od.solve(problem).metrics["chamfer"] < 0.02
     with pytest.raises(od.InputError, match="Give both in the same units"):
         problem.replace(predict=8.7 * frames - 80)
+
+
+@pytest.mark.parametrize(("count", "has_interval"), [(10, False), (34, True)])
+def test_too_few_held_out_rooms_give_no_interval(count, has_interval):
+    result = od.solve(od.RadarCloud(rooms={"count": count, "chirps": 2}, grid=GRID), "cfar")
+    assert ("chamfer" in result.intervals) == has_interval
+    assert ("Too few rooms" in str(result)) != has_interval

@@ -6,6 +6,7 @@ from pytest import approx
 from scipy import linalg
 
 import optdeceive as od
+from optdeceive.core.problem import Candidate
 
 MOVES, INPUTS, PRICES = np.array([[0.9, 0.3], [0, 0.8]]), np.array([[0, 0.4], [1, 0]]), np.diag([1.0, -4])
 WORTH = linalg.solve_discrete_are(MOVES, INPUTS, np.eye(2), PRICES)
@@ -117,7 +118,7 @@ def test_a_model_that_needs_stand_ins_compiles_and_one_that_diverges_fails():
 
 def test_gymnasium():
     training = {"rounds": 3, "fresh_rounds": 1, "directions": 4, "adversaries": 3}
-    problem = od.Robust(gymnasium="Pendulum-v1", steps=10, worst=2, training=training)
+    problem = od.Robust(gymnasium="Pendulum-v1", steps=10, worst=2, training=training, episodes=20)
     result, again = od.solve(problem, seed=1), od.solve(problem, seed=1)
     assert result.status == "estimate" and result.objective == again.objective and od.verify(problem, result)
     assert result.metrics["training_steps"] == 10 * (1 + 3 * (3 + 8 + 2 + 8 + 2) + 8) and result.plot()
@@ -142,3 +143,26 @@ def test_a_start_that_is_far_from_the_later_states_sets_the_scale():
     result = od.solve(problem := od.Robust(simulator=plant, disturbances=1))
     assert result.metrics["fresh_value"] == approx(-worth, rel=0.01)
     assert od.frontier(problem.replace(training={"rounds": 2, "fresh_rounds": 1}), 2).x == "fresh_value"
+
+
+def test_gymnasium_is_judged_on_enough_episodes_to_meet_a_rare_fall():
+    problem = od.Robust(
+        gymnasium="Pendulum-v1", steps=2, worst=1, training={"rounds": 1, "fresh_rounds": 0, "adversaries": 1}
+    )
+    assert od.verify(problem, od.solve(problem)).result.metrics["episodes"] == 1_000
+    slow = problem.replace(steps=200).game
+    assert slow._affordable_episodes(adversaries=12, training_steps=10**3) == 100
+    assert slow._affordable_episodes(adversaries=12, training_steps=4_800_000) == 500
+    assert problem.replace(episodes=25).game._affordable_episodes(adversaries=12, training_steps=10**6) == 25
+
+
+def test_the_interval_allows_for_picking_the_unluckiest_of_equal_adversaries():
+    problem = od.Robust(simulator=game(), disturbances=1, worst=1, episodes=40, training={"rounds": 0})
+    solution = od.solve(problem.replace(training={"rounds": 0, "fresh_rounds": 0})).solution
+    generator = np.random.default_rng(0)
+    covered = 0
+    for _ in range(200):
+        certificate = {"counts": np.array([1, 0, 0, 10]), "returns": generator.normal(size=11 * 40)}
+        low, high = problem.check(Candidate(solution, certificate)).intervals["value"]
+        covered += low <= 0 <= high
+    assert covered >= 180

@@ -337,3 +337,24 @@ def test_a_divergence_that_meets_the_threshold_exactly_verifies(seed):
 def test_a_short_episode_has_no_interval(work):
     short, long = (od.solve(od.load("two-doors.yaml", {"episodes": 1, "steps": steps})) for steps in (2, 100))
     assert "divergence" not in short.intervals and np.ptp(long.intervals["divergence"]) > 0.1 and "-" in str(short)
+
+
+def visible(moves):
+    return od.POMDP.from_arrays(moves, np.broadcast_to(np.eye(len(moves))[:, None], moves.shape), start="0")
+
+
+def test_few_steps_for_each_state_do_not_inflate_the_true_divergence():
+    """Random actions go round a ring by 1 to 8 states, which is just what the target asks: the KL is 0."""
+    ring = np.eye(200)
+    moves = np.stack([(np.roll(ring, 2 * a + 1, axis=1) + np.roll(ring, 2 * a + 2, axis=1)) / 2 for a in range(4)], 1)
+    result = od.solve(od.Track(visible(moves), moves.mean(axis=1), steps=40, episodes=30, smoothing=1e-9))
+    assert result.intervals["random_actual_divergence"][0] == 0
+    assert result.metrics["random_actual_divergence"] < 0.1
+
+
+@pytest.mark.parametrize(("episodes", "has_interval"), [(1, False), (10, False), (30, True)])
+def test_a_few_episodes_that_may_have_missed_a_trap_have_no_interval(episodes, has_interval):
+    moves = np.array([[0.5, 0.498, 0.002], [0.498, 0.5, 0.002], [0, 0, 1]])
+    result = od.solve(od.Track(visible(moves[:, None]), {"towards": "0"}, steps=100, episodes=episodes))
+    assert ("divergence" in result.intervals) == has_interval
+    assert ("give no interval" in str(result)) != has_interval

@@ -12,13 +12,13 @@ import orjson
 from pydantic import Field, PrivateAttr
 
 from optdeceive.core import limits
-from optdeceive.core.arrays import Mask
+from optdeceive.core.arrays import Floats, Ints, Mask
 from optdeceive.core.certificate import Reader
 from optdeceive.core.errors import InputError
 from optdeceive.core.labels import Columns
 from optdeceive.core.problem import Candidate, Problem, Status, Verdict
 from optdeceive.core.result import Result
-from optdeceive.core.sampling import mean_interval
+from optdeceive.core.sampling import skewed_mean_interval
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.spec import Count, Number, Source
 from optdeceive.core.threads import in_threads
@@ -34,12 +34,31 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 NO_PROGRAM = "radar-cloud has no program: it is learned", "Solve it without a solver."
+FEWEST_GROUPS = 5  # of frames, for an interval
+STRETCHES = 10
+
+
+def _independent_groups(rooms: Ints) -> Ints:
+    """A room's frames are alike. If no two frames share a room, neighbours may still be, so stretches stand in."""
+    names, groups = np.unique(rooms, return_inverse=True)
+    if len(names) < len(rooms):
+        return groups
+    return np.arange(len(rooms)) * min(STRETCHES, len(rooms)) // len(rooms)
+
+
+def _interval(scores: Floats, groups: Ints) -> list[float] | None:
+    """Of the mean over the frames, from each group's share of the deviations from it."""
+    if (count := groups.max() + 1) < FEWEST_GROUPS:
+        return None
+    by_group = scores.mean() + np.bincount(groups, scores - scores.mean()) * count / len(scores)
+    return np.maximum(skewed_mean_interval(by_group), 0).tolist()
 
 
 class RadarCloud(Problem):
     """Point clouds from coarse radar frames, by a U-Net, scored on rooms that it never saw."""
 
     kind = "radar-cloud"
+    revision = 2
     sizes = "rooms", 5, 4_000
     one_of = ("rooms", "frames")
     shorthands: ClassVar = {key: f"training.{key}" for key in Fitting.model_fields}
@@ -149,17 +168,13 @@ class RadarCloud(Problem):
         clouds = {name: self.clouds(candidate.solution, name) for name in self.table_names[1:]}
         both = clouds["points"], self.clouds(candidate.certificate, "cfar_points")
         scores = np.vstack([self.grid.distances(own, truths) for own in both])
-        rooms = np.unique(self.part("testing").rooms, return_inverse=True)[1]  # a room's frames are alike
-        rooms = rooms if rooms.any() else np.arange(len(rooms))
-        by_room = {
-            name: own.mean() + np.bincount(rooms, own - own.mean()) * (rooms.max() + 1) / len(own)
-            for name, own in zip(names, scores, strict=True)
-        }
+        groups = _independent_groups(self.part("testing").rooms)
+        intervals = {name: _interval(own, groups) for name, own in zip(names, scores, strict=True)}
         return Verdict(
             Status.ESTIMATE,
             objective=float(scores[0].mean()),
-            metrics={name: float(own.mean()) for name, own in by_room.items()} | {"frames": len(truths)},
-            intervals={name: mean_interval(own).tolist() for name, own in by_room.items()},
+            metrics=dict(zip(names, scores.mean(axis=1).tolist(), strict=True)) | {"frames": len(truths)},
+            intervals={name: interval for name, interval in intervals.items() if interval},
             solution={"scores": scores.T, **{name: np.flatnonzero(own) for name, own in clouds.items()}},
         )
 
