@@ -123,3 +123,23 @@ def test_the_chain_refuses_wrong_maps():
         for step in (radar.power, radar.objects):
             with pytest.raises(od.InputError, match=r"shape|NaN"):
                 step(wrong)
+
+
+def test_false_objects_from_noise_are_shown_as_the_baseline():
+    """Some 25 cells lie near the phantom's place, and noise passes each with the chance 0.01."""
+    radar = SMALL | {"false_alarm": 0.01, "window": "none"}
+    absent = {"power_db": -50, "range": 150}
+    result = od.solve(od.RadarRisk(radar=radar, interferer=absent, defences={"tried": []}, trials=200))
+    low, high = result.intervals["chance_phantom"]
+    assert low < 1 - 0.99**25 < high
+    assert result.metrics["phantom"] == approx(result.metrics["chance_phantom"], abs=0.02)
+    assert "Without the interferer, 100% of the frames" in result.message
+    assert f"(no interferer)  {100 * result.metrics['chance_phantom']:3.0f} [" in str(result)
+
+
+def test_a_printed_interval_is_never_narrower_than_the_true_one():
+    result = od.solve(
+        od.RadarRisk(radar={"samples": 32, "chirps": 32}, target={"range": 150}, defences={"tried": []}, trials=800)
+    )
+    assert result.intervals["flagged"][1] < 0.005
+    assert "0 [0, 1]" in str(result)

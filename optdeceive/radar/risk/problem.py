@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from optdeceive.core import limits
+from optdeceive.core.arrays import Ints
 from optdeceive.core.certificate import Reader
 from optdeceive.core.errors import CheckFailed, InputError
 from optdeceive.core.labels import Columns
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 NO_PROGRAM = "radar-risk has no program: it is simulated", "Solve it without a solver."
+NOTABLE_FALSE_ALARMS = 0.02  # of the frames
 
 
 class RadarRisk(Problem):
@@ -91,12 +93,17 @@ class RadarRisk(Problem):
     def run(self, method: str, settings: Settings) -> Candidate:
         if settings.solver:
             raise InputError(*NO_PROGRAM)
-        counts = self._trials.run(self.trials, seed := settings.seed or 0, settings)
-        return Candidate({}, {"counts": counts.ravel()}, backend="numba", seed=seed)
+        seed = settings.seed or 0
+        return Candidate({}, self._counted(seed, settings), backend="numba", seed=seed)
+
+    def _counted(self, seed: int, settings: Settings) -> dict[str, Ints]:
+        counts, chance_phantoms = self._trials.run(self.trials, seed, settings)
+        return {"counts": counts.ravel(), "chance_phantoms": np.array([chance_phantoms])}
 
     def check(self, candidate: Candidate) -> Verdict:
         names, trials = list(self._trials.settings), self.trials
-        counts = Reader(candidate.certificate).indices("counts", len(names) * (len(RATES) + 2), trials + 1)
+        reader = Reader(candidate.certificate)
+        counts = reader.indices("counts", len(names) * (len(RATES) + 2), trials + 1)
         counts, records = counts.reshape(len(names), -1), list[dict[str, Any]]()
         if (counts[:, 0] + counts[:, -2] - counts[:, -1] != counts[0, 0]).any():
             raise CheckFailed("the detections that were lost and gained do not add up")
@@ -113,16 +120,25 @@ class RadarRisk(Problem):
         shown = {rate: (records[0], rate) for rate in RATES} | {
             f"defended_{rate}": (records[-1], rate) for rate in RATES
         }
-        return Verdict(
-            Status.ESTIMATE,
-            metrics={name: record[rate] for name, (record, rate) in shown.items()},
-            intervals={name: [record[f"{rate}_low"], record[f"{rate}_high"]] for name, (record, rate) in shown.items()},
-            solution={"defences": records},
-        )
+        metrics = {name: record[rate] for name, (record, rate) in shown.items()}
+        intervals = {name: [record[f"{rate}_low"], record[f"{rate}_high"]] for name, (record, rate) in shown.items()}
+        if "chance_phantoms" in reader:
+            (phantoms,) = reader.indices("chance_phantoms", 1, trials + 1).tolist()
+            metrics["chance_phantom"] = phantoms / trials
+            intervals["chance_phantom"] = [float(end) for end in chance_interval(phantoms, trials)]
+        message = None
+        if intervals["false_alarm"][0] > NOTABLE_FALSE_ALARMS:
+            message = (
+                f"Without the interferer, {metrics['false_alarm']:.0%} of the frames already hold a false object."
+                " Read `phantom` and `false_object` against that baseline, or lower `radar.false_alarm`."
+            )
+        return Verdict(Status.ESTIMATE, message, metrics=metrics, intervals=intervals, solution={"defences": records})
 
     def retest(self, result: Result) -> list[str]:
-        fresh = self._trials.run(self.trials, fresh_seed(), UNLIMITED).ravel()
-        if disagree(np.asarray(result.certificate["counts"]), self.trials, fresh, self.trials, len(fresh)).any():
+        again = self._counted(fresh_seed(), UNLIMITED)
+        names = [name for name in again if name in result.certificate]
+        claimed, fresh = (np.concatenate([counts[name] for name in names]) for counts in (result.certificate, again))
+        if disagree(claimed, self.trials, fresh, self.trials, len(fresh)).any():
             raise CheckFailed("the rates do not agree with fresh frames")
         return ["The rates were drawn afresh. They hold for this model of an interferer, and for no real one."]
 

@@ -1,5 +1,6 @@
 """The rates in words, and beside the range-Doppler maps."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,20 +14,35 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHOWN = "phantom", "hidden", "displaced", "false_object", "flagged", "detection"
+NO_INTERFERER = "(no interferer)"
+
+
+def _cell(rate: float, low: float, high: float) -> str:
+    """The ends are rounded outwards, so that no hit in many trials does not read as [0, 0]."""
+    return f"{100 * rate:3.0f} [{math.floor(round(100 * low, 9))}, {math.ceil(round(100 * high, 9))}]"
+
+
+def _baseline(result: Result) -> dict[str, str]:
+    """What the undefended radar shows in the same frames without the interferer. The other rates are then 0."""
+    metrics = {"phantom": "chance_phantom", "false_object": "false_alarm", "detection": "detection"}
+    known = {rate: name for rate, name in metrics.items() if name in result.metrics}
+    return {rate: _cell(result.metrics[name], *result.intervals[name]) for rate, name in known.items()}
 
 
 def describe(radar: Radar, result: Result) -> list[str]:
-    def cell(record: Any, rate: str) -> str:
-        return f"{100 * record[rate]:3.0f} [{100 * record[f'{rate}_low']:.0f}, {100 * record[f'{rate}_high']:.0f}]"
-
-    rates = *SHOWN, "detection_cost"
-    rows = [[record["defence"], *(cell(record, rate) for rate in rates)] for record in result.solution["defences"]]
-    cells = f"  A cell is {radar.range_bin:.3g} m by {radar.speed_bin:.3g} m/s."
+    rates = *SHOWN, "detection_cost", "false_alarm"
+    rows = [["defence", *rates]]
+    for record in result.solution["defences"]:
+        cells = [_cell(record[rate], record[f"{rate}_low"], record[f"{rate}_high"]) for rate in rates]
+        rows.append([record["defence"], *cells])
+    baseline = _baseline(result)
+    rows.append([NO_INTERFERER, *(baseline.get(rate, "  -") for rate in rates)])
     return [
-        *aligned([["defence", *rates], *rows]),
+        *aligned(rows),
         "",
-        cells,
-        "  Percentages, with 95% intervals. A flagged frame is discarded. Detection is without the interferer.",
+        f"  A cell is {radar.range_bin:.3g} m by {radar.speed_bin:.3g} m/s.",
+        "  Percentages, with 95% intervals. A flagged frame is discarded.",
+        "  The last three columns are without the interferer. So is the last row, which has no defence either.",
     ]
 
 
@@ -55,6 +71,8 @@ def draw(trials: Trials, result: Result, figure: "Figure") -> None:
         middle, *both = (np.array([record[rate + end] for record in records]) for end in ("", "_low", "_high"))
         slots = np.arange(len(records)) + 0.14 * (at - 2.5)
         panels["rates"].bar(slots, middle, 0.14, yerr=np.abs(both - middle), label=rate, error_kw={"linewidth": 0.7})
+    baseline = {"color": "black", "linestyle": ":", "label": "false objects, with\nno interferer"}
+    panels["rates"].axhline(result.metrics["false_alarm"], **baseline)
     panels["rates"].set_xticks(range(len(records)), [record["defence"] for record in records])
     panels["rates"].set(ylabel="share of frames", ylim=(0, 1.02))
     panels["rates"].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

@@ -75,7 +75,7 @@ class Trials:
         )
 
     def outcomes(self, used: Collection[str], now: list[Any], before: list[Any] | None) -> list[bool]:
-        """In the order of RATES. A frame that the monitor flags is not believed."""
+        """In the order of RATES, and then a phantom without the interferer. A flagged frame is not believed."""
         places, found = [[own.range, own.speed] for own in (self.target, self.interferer)], []
         for at, power in enumerate(now):
             objects = self.radar.objects(power, "ordered_cfar" in used)
@@ -93,10 +93,14 @@ class Trials:
             (believed & stray)[1:].any(),
             not believed[1:].all(),
             stray[0] or not believed[0],
+            believed[0] and fake[0],
         ]
 
-    def run(self, trials: int, seed: int, settings: Settings) -> Ints:
-        """By defence: the trials with each outcome, and then those that lost, and gained, the undefended detection."""
+    def run(self, trials: int, seed: int, settings: Settings) -> tuple[Ints, int]:
+        """By defence: the trials with each outcome, and then those that lost, and gained, the undefended detection.
+
+        Also the trials in which the undefended radar finds the phantom although the interferer is absent.
+        """
 
         def trial(number: int) -> Any:
             settings.tick()
@@ -110,7 +114,9 @@ class Trials:
 
             for used in self.settings.values():
                 rows.append(self.outcomes(used, maps(used, False), maps(used, True) if "consistency" in used else None))
-            seen = (found := np.array(rows))[:, 0]
-            return np.column_stack([found, seen < seen[0], seen > seen[0]])
+            found = np.array(rows)
+            seen = found[:, 0]
+            return np.column_stack([found[:, :-1], seen < seen[0], seen > seen[0], found[:, -1]])
 
-        return np.sum(in_threads(trial, range(trials), lambda done: settings.report(f"simulating: {done}")), axis=0)
+        counts = np.sum(in_threads(trial, range(trials), lambda done: settings.report(f"simulating: {done}")), axis=0)
+        return counts[:, :-1], int(counts[0, -1])
