@@ -17,7 +17,7 @@ from optdeceive import __version__
 from optdeceive.api.loading import load
 from optdeceive.api.solving import solve
 from optdeceive.core.errors import InputError
-from optdeceive.core.problem import REFUTED, Status
+from optdeceive.core.problem import REFUTED, Problem, Status
 from optdeceive.core.result import Result
 from optdeceive.jobs.killable import call_in_child
 from optdeceive.program import solvers
@@ -88,6 +88,14 @@ class Run:
         return self.row(**figures, peak_gb=ending.peak, machine=machine)
 
 
+def _loaded(source: Instance) -> Problem:
+    """Without its checkpoint, which a run must neither resume from nor write to."""
+    problem = load(source.path, source.overrides, source.model)
+    if getattr(getattr(problem, "training", None), "checkpoint", None) is None:
+        return problem
+    return load(source.path, {**source.overrides, "training.checkpoint": None}, source.model)
+
+
 def _measure(run: Run) -> Row:
     """A short solve comes first, so that imports and the loading of kernels are not timed."""
     source, calls, marks = run.instance, list[tuple[float, str]](), dict[str, float]()
@@ -101,7 +109,7 @@ def _measure(run: Run) -> Row:
         marks[stage] = time.perf_counter()
 
     try:
-        problem, keys = load(source.path, source.overrides, source.model), dict[str, Any]()
+        problem, keys = _loaded(source), dict[str, Any]()
     except InputError as error:
         return {"outcome": "bad input", "message": str(error)}
     try:
@@ -112,7 +120,7 @@ def _measure(run: Run) -> Row:
         solve(problem, run.method, time_limit=min(WARM_UP_SECONDS, run.time_limit), **keys)
         calls.clear()
         mark("loading")
-        problem = load(source.path, source.overrides, source.model)
+        problem = _loaded(source)
         mark("running")
         result = solve(problem, run.method, time_limit=run.time_limit, progress=mark, **keys)
     except InputError as error:

@@ -243,3 +243,10 @@ def test_a_neighbour_that_is_imported_late_counts(work):
 def test_a_solver_is_not_blamed_for_what_the_data_refuse(work):
     study = od.compare("maintenance.yaml", "study", "highs", overrides={"min_effective": 1e6})
     assert [(row["claim"], row["outcome"]) for row in study.rows] == [("solved", "failed")]
+
+
+def test_a_checkpoint_is_neither_read_nor_written(work, cli):
+    (work / "herd.npz").write_text("not a checkpoint")
+    settings = "--set rounds=1 --set fresh_rounds=0 --set checkpoint=herd.npz"
+    assert "1 of 1" in cli(f"compare pushed-pendulum.yaml --solvers structured {settings} --out study")
+    assert (work / "herd.npz").read_text() == "not a checkpoint"
