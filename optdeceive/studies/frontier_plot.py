@@ -23,7 +23,7 @@ def draw(frontier: "Frontier", figure: Figure) -> None:
         x, y = ([frontier.figure_of(point, name) for point in points] for name in (frontier.x, frontier.y))
         along = np.array(x, dtype=float) if numeric else [short(str(value)) for value in x]
         (line,) = axes.plot(along, np.array(y, dtype=float), "o-" if numeric else "o", markersize=4, label=method)
-        ends = np.array([point["intervals"].get(frontier.y, [np.nan] * 2) for point in points])
+        ends = np.array([point["intervals"].get(frontier.y, [np.nan] * 2) for point in points], dtype=float)
         axes.vlines(along, *ends.T, color=line.get_color(), linewidth=1)
     left_out = len(frontier.points) - len(answered)
     title = f"{frontier.kind}, as {short(frontier.key)} varies" + f"; {left_out} without an answer" * bool(left_out)

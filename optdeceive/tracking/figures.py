@@ -1,7 +1,7 @@
 """The figures of some episodes, with intervals at 95% from a jackknife over groups of them."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +21,7 @@ class Figure(NamedTuple):
     """A value for all targets together and then for each, and the first one's interval if there is one."""
 
     values: Floats
-    interval: list[float] | None
+    interval: list[Any] | None
 
 
 class Figures:
@@ -39,8 +39,9 @@ class Figures:
 
     def tracked(self, divergences: Floats) -> Figure:
         """The mean over the steps."""
-        values = divergences.mean(axis=0)
-        return self._figure(values, divergences @ self.scene.reported, divergences @ self.scene.reported)
+        by_step = divergences @ self.scene.reported
+        ceiling = None if self.scene.problem.divergence else self._largest_kl
+        return self._figure(divergences.mean(axis=0), by_step, by_step, ceiling)
 
     def actual(self) -> Figure:
         """The KL of the true transitions, with each state weighted by its visits.
@@ -63,7 +64,12 @@ class Figures:
         lower = np.log(held_out)[:, None] - log_targets
         upper = np.log(in_sample)[:, None] - log_targets
         values = np.maximum((lower + upper).mean(axis=0) / 2, 0)
-        return self._figure(values, lower @ self.scene.reported, upper @ self.scene.reported)
+        return self._figure(values, lower @ self.scene.reported, upper @ self.scene.reported, self._largest_kl)
+
+    @property
+    def _largest_kl(self) -> float:
+        """No dynamics are further from the targets, thanks to their smoothing."""
+        return float(-np.log([ideal.background.min() for ideal in self.scene.ideals]) @ self.scene.reported)
 
     def _outcomes(self, state: Ints, following: Ints) -> sparse.csr_array:
         """Each move's chance under each action, in the column of its state and that action."""
@@ -76,11 +82,13 @@ class Figures:
     def _action_counts(self, pairs: Ints) -> Floats:
         return sums(np.ones(len(pairs)), pairs, self.size * self.model.width).reshape(self.size, -1)
 
-    def _figure(self, values: Floats, lower: Floats, upper: Floats) -> Figure:
+    def _figure(self, values: Floats, lower: Floats, upper: Floats, ceiling: float | None) -> Figure:
         """The mean over the steps of `lower` is at most the true figure, and that of `upper` at least."""
         value = float(values @ self.scene.reported)
-        if not (self.by_episode or self._forgets):
+        if len(self.log.lengths) == 1 and len(self.groups) < STRETCHES * SHORTEST_STRETCH:
             return Figure(np.append(value, values), None)
+        if not (self.by_episode or self._forgets):
+            return Figure(np.append(value, values), [0.0, ceiling])
         low = skewed_mean_interval(self._pseudovalues(lower))[0]
         high = skewed_mean_interval(self._pseudovalues(upper))[1]
         return Figure(np.append(value, values), [float(np.clip(low, 0, value)), float(max(high, value))])

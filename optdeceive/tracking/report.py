@@ -67,8 +67,8 @@ def describe(scene: Scene, result: Result) -> list[str]:
         ]
     size = f"{counted(metrics['steps'], 'step')} in {counted(metrics['episodes'], 'episode')}"
     lines += ["", f"Divergences are in nats for each step, over {size} (seed {result.seed})."]
-    if "divergence" not in result.intervals:
-        lines.append(f"So few episodes may not be typical, and give no interval. That takes {GROUPS}.")
+    if metrics["episodes"] < GROUPS and result.intervals.get("divergence", [0])[0] == 0:
+        lines.append(f"So few episodes may not be typical. A useful interval takes {GROUPS}.")
     return lines
 
 

@@ -74,8 +74,8 @@ def test_empty_rooms_give_no_point_and_frames_in_other_units_are_refused():
         problem.replace(predict=8.7 * frames - 80)
 
 
-@pytest.mark.parametrize(("count", "has_interval"), [(10, False), (34, True)])
-def test_too_few_held_out_rooms_give_no_interval(count, has_interval):
+@pytest.mark.parametrize(("count", "can_tell"), [(10, False), (34, True)])
+def test_too_few_held_out_rooms_cannot_tell_the_mean_score(count, can_tell):
     result = od.solve(od.RadarCloud(rooms={"count": count, "chirps": 2}, grid=GRID), "cfar")
-    assert ("chamfer" in result.intervals) == has_interval
-    assert ("Too few rooms" in str(result)) != has_interval
+    assert (result.intervals["chamfer"] == approx([0, 14.4])) != can_tell
+    assert ("cannot tell" in str(result)) != can_tell

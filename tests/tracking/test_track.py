@@ -352,9 +352,9 @@ def test_few_steps_for_each_state_do_not_inflate_the_true_divergence():
     assert result.metrics["random_actual_divergence"] < 0.1
 
 
-@pytest.mark.parametrize(("episodes", "has_interval"), [(1, False), (10, False), (30, True)])
-def test_a_few_episodes_that_may_have_missed_a_trap_have_no_interval(episodes, has_interval):
+@pytest.mark.parametrize(("episodes", "can_tell"), [(1, False), (10, False), (30, True)])
+def test_a_few_episodes_that_may_have_missed_a_trap_get_the_whole_range(episodes, can_tell):
     moves = np.array([[0.5, 0.498, 0.002], [0.498, 0.5, 0.002], [0, 0, 1]])
     result = od.solve(od.Track(visible(moves[:, None]), {"towards": "0"}, steps=100, episodes=episodes))
-    assert ("divergence" in result.intervals) == has_interval
-    assert ("give no interval" in str(result)) != has_interval
+    assert (result.intervals["divergence"] == approx([0, -np.log(0.001 / 3)])) != can_tell
+    assert ("may not be typical" in str(result)) != can_tell

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 NO_PROGRAM = "radar-cloud has no program: it is learned", "Solve it without a solver."
 FEWEST_GROUPS = 5  # of frames, for an interval
 STRETCHES = 10
+TOO_FEW = f"Under {FEWEST_GROUPS} rooms are held out, which cannot tell the mean score: the intervals span the grid."
 
 
 def _independent_groups(rooms: Ints) -> Ints:
@@ -46,10 +47,10 @@ def _independent_groups(rooms: Ints) -> Ints:
     return np.arange(len(rooms)) * min(STRETCHES, len(rooms)) // len(rooms)
 
 
-def _interval(scores: Floats, groups: Ints) -> list[float] | None:
+def _interval(scores: Floats, groups: Ints, grid: Grid) -> list[float]:
     """Of the mean over the frames, from each group's share of the deviations from it."""
     if (count := groups.max() + 1) < FEWEST_GROUPS:
-        return None
+        return [0.0, 2 * grid.ranges * grid.range_bin]  # no two cells are further apart
     by_group = scores.mean() + np.bincount(groups, scores - scores.mean()) * count / len(scores)
     return np.maximum(skewed_mean_interval(by_group), 0).tolist()
 
@@ -169,12 +170,13 @@ class RadarCloud(Problem):
         both = clouds["points"], self.clouds(candidate.certificate, "cfar_points")
         scores = np.vstack([self.grid.distances(own, truths) for own in both])
         groups = _independent_groups(self.part("testing").rooms)
-        intervals = {name: _interval(own, groups) for name, own in zip(names, scores, strict=True)}
+        intervals = {name: _interval(own, groups, self.grid) for name, own in zip(names, scores, strict=True)}
         return Verdict(
             Status.ESTIMATE,
+            message=TOO_FEW if groups.max() + 1 < FEWEST_GROUPS else None,
             objective=float(scores[0].mean()),
             metrics=dict(zip(names, scores.mean(axis=1).tolist(), strict=True)) | {"frames": len(truths)},
-            intervals={name: interval for name, interval in intervals.items() if interval},
+            intervals=intervals,
             solution={"scores": scores.T, **{name: np.flatnonzero(own) for name, own in clouds.items()}},
         )
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from optdeceive.core.labels import Columns
 from optdeceive.core.result import Result
-from optdeceive.core.text import aligned, estimate, number
+from optdeceive.core.text import aligned, estimate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,17 +29,14 @@ def tables(problem: "RadarCloud", result: Result) -> dict[str, Columns]:
 
 
 def describe(problem: "RadarCloud", result: Result) -> list[str]:
-    if result.intervals:
-        cells = [estimate(result.metrics[name], result.intervals[name]) for name in SCORES]
-    else:
-        cells = [number(result.metrics[name], 2) for name in SCORES]
+    cells = [estimate(result.metrics[name], result.intervals[name]) for name in SCORES]
     rows = [["in metres", "Chamfer distance", "larger median"], ["U-Net", *cells[:2]], ["tuned CFAR", *cells[2:]]]
     source = "simulated frames of other rooms. Real rooms will differ" if problem.rooms else "held-out frames"
-    lines = aligned(rows if result.method == "unet" else rows[::2])
-    lines += ["", f"  On {result.metrics['frames']:,} {source}."]
-    if not result.intervals:
-        lines.append("  Too few rooms are held out for an interval.")
-    return lines
+    return [
+        *aligned(rows if result.method == "unet" else rows[::2]),
+        "",
+        f"  On {result.metrics['frames']:,} {source}.",
+    ]
 
 
 def draw(problem: "RadarCloud", result: Result, figure: "Figure") -> None:
