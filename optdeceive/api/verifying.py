@@ -254,20 +254,22 @@ class _Audit:
 
     def _table_faults(self, folder: Path, tables: Mapping[str, Columns]) -> list[str]:
         """Hold each file against the table that the answer gives, and note what could not be checked."""
-        faults, agreeing = [], []
+        faults: list[str] = []
+        compared = []
         for name in dict.fromkeys([*listed_tables(self.record), *tables]):
             path = folder / f"{name}.csv"
             if name in self.files and name in tables:
-                faults += self._column_faults(name, tables[name]) + differences(self.files[name], tables[name])
-                agreeing.append(path.name)
+                if not self.files[name].is_as_written(tables[name]):
+                    faults += self._column_faults(name, tables[name]) + differences(self.files[name], tables[name])
+                compared.append(path.name)
             elif name in self.files:
                 self.notes.append(f"{path.name} is not checked, since the answer gives no such table")
             elif name in listed_tables(self.record):
                 self.notes.append(f"{path.name} was saved with the result, and is absent")
             elif path.is_file() and path.resolve() not in self.problem.origin.files:
                 self.notes.append(f"{path.name} is not checked, since it was not saved with this result")
-        if agreeing:
-            self.notes.append(f"the saved answer gives the values in {', '.join(agreeing)}")
+        if compared and not faults:
+            self.notes.append(f"the saved answer gives the values in {', '.join(compared)}")
         return faults
 
     def _column_faults(self, name: str, answer: Columns) -> list[str]:

@@ -101,7 +101,7 @@ def listed_tables(record: Mapping[str, Any]) -> list[str]:
 def read_tables(record: Mapping[str, Any], folder: Path) -> dict[str, SavedTable]:
     """Those of a result's CSV files that are still there."""
     paths = {name: folder / f"{name}.csv" for name in listed_tables(record)}
-    return {name: SavedTable.read(path) for name, path in paths.items() if path.is_file()}
+    return {name: SavedTable(path) for name, path in paths.items() if path.is_file()}
 
 
 def read_result(name: PathLike) -> dict[str, Any]:

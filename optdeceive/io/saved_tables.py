@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,10 @@ from optdeceive.core.errors import CheckFailed, InputError, quoted
 from optdeceive.core.labels import Coded, Columns, label
 from optdeceive.core.problem import AGREEMENT
 from optdeceive.io.delimited import SEPARATORS
-from optdeceive.io.files import read_utf8
+from optdeceive.io.files import read_utf8, reported
 from optdeceive.io.numbers import decimal_marks, parse_number
 from optdeceive.io.table import FORMULA
+from optdeceive.io.tables import csv_bytes
 
 DISPLAYED_DIGITS = range(6, 10)  # a spreadsheet saves a number as it shows it, such as 1.23457E-05
 SHOWN_FAULTS = 10
@@ -33,31 +34,55 @@ TRUTH_VALUES = dict.fromkeys(TRUE_WORDS, 1.0) | dict.fromkeys(FALSE_WORDS, 0.0)
 
 @dataclass(frozen=True, eq=False)
 class SavedTable:
-    """The text of a CSV file's cells, without its blank rows."""
+    """A CSV file. It is parsed only when its cells are needed, since most are just as they were written."""
 
-    name: str
-    cells: dict[str, Sequence[str]]
-    row_numbers: list[int]  # as a spreadsheet counts them
-    separator: str
+    path: Path
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        try:
-            text = re.sub(r"\Asep=.\s", "\n", read_utf8(path).decode())
-            heading_line = text.lstrip().partition("\n")[0]
-            separator = max(SEPARATORS, key=re.sub(r'"[^"]*"', "", heading_line).count)
-            rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True))
-        except (InputError, csv.Error) as fault:
-            raise CheckFailed(f"{path.name} cannot be read: {getattr(fault, 'cause', fault)}") from None
-        filled = [number for number, row in enumerate(rows, 1) if any(row)]
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def is_as_written(self, columns: Columns) -> bool:
+        with reported(self.path):
+            return self.path.read_bytes() == csv_bytes(columns)
+
+    @cached_property
+    def cells(self) -> dict[str, Sequence[str]]:
+        """By heading, without the blank rows and columns."""
         cells: dict[str, Sequence[str]] = {}
-        for position, column in enumerate(zip_longest(*filter(any, rows), fillvalue=""), 1):
+        for position, column in enumerate(zip_longest(*filter(any, self._rows), fillvalue=""), 1):
             heading = _unescaped(column[0]) or f"column {position}"
             if heading in cells:
-                raise CheckFailed(f"{path.name} has the column {quoted(heading)} twice")
+                raise CheckFailed(f"{self.name} has the column {quoted(heading)} twice")
             if any(column):
                 cells[heading] = column[1:]
-        return cls(path.name, cells, filled[1:], separator)
+        return cells
+
+    @cached_property
+    def row_numbers(self) -> list[int]:
+        """As a spreadsheet counts them."""
+        return [number for number, row in enumerate(self._rows, 1) if any(row)][1:]
+
+    @cached_property
+    def _text(self) -> str:
+        try:
+            return re.sub(r"\Asep=.", "", read_utf8(self.path).decode())  # Excel's hint at the separator
+        except InputError as fault:
+            raise CheckFailed(f"{self.name} cannot be read: {fault.cause}") from None
+
+    @cached_property
+    def _separator(self) -> str:
+        headings = self._text.lstrip().partition("\n")[0]
+        return max(SEPARATORS, key=re.sub(r'"[^"]*"', "", headings).count)
+
+    @cached_property
+    def _rows(self) -> list[list[str]]:
+        try:
+            return list(
+                csv.reader(io.StringIO(self._text, newline=""), delimiter=self._separator, skipinitialspace=True)
+            )
+        except csv.Error as fault:
+            raise CheckFailed(f"{self.name} cannot be read: {fault}") from None
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -113,7 +138,7 @@ class SavedTable:
 
     @cached_property
     def _decimal_mark(self) -> str:
-        if self.separator == ";":
+        if self._separator == ";":
             return ","
         marks = decimal_marks(cell for cells in self.cells.values() for cell in cells if "," in cell)
         return "," if "," in marks else "."

@@ -74,6 +74,7 @@ def _from_columns(data: Mapping[Any, Any], layout: Layout, source: object) -> Ta
     if layout.missing(data):
         raise layout.no_header([list(data)], source)
     columns: list[Column] = []
+    typed_text = set()
     for key, cells in zip(layout.keys(data), data.values(), strict=True):
         if np.ndim(cells) != 1 or (columns and len(cells) != len(columns[0])):
             raise InputError(f"the column {quoted(key)} differs in shape", "Give each one value a row.", file=source)
@@ -88,7 +89,11 @@ def _from_columns(data: Mapping[Any, Any], layout: Layout, source: object) -> Ta
             codes, names = pd.factorize(cells, use_na_sentinel=False)
             names, is_label = np.where(pd.isna(names), "", np.asarray(names, dtype=object)), layout.holds_labels(key)
             columns.append(Coded.of(_text(name, is_label) for name in names)[codes])
-    return Table(source, layout, list(data), columns, first_row=1)
+            if all(isinstance(name, str) for name in names):
+                typed_text.add(key)
+    table = Table(source, layout, list(data), columns, first_row=1)
+    table.typed_text = typed_text
+    return table
 
 
 def _text(cell: Any, is_label: bool) -> str:
@@ -149,6 +154,10 @@ def number_cells(column: NDArray[Any]) -> list[str]:
 
 
 def write_csv(columns: Columns, path: Path) -> None:
+    path.write_bytes(csv_bytes(columns))
+
+
+def csv_bytes(columns: Columns) -> bytes:
     """Each distinct label is escaped once, where the csv module would examine every cell."""
 
     def cells(column: Coded | NDArray[Any]) -> list[str]:
@@ -160,7 +169,7 @@ def write_csv(columns: Columns, path: Path) -> None:
 
     rows = map(",".join, zip(*map(cells, columns.values()), strict=True))
     text = "\n".join([",".join(map(_cell, columns)), *rows, ""])
-    path.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", newline="")  # Excel needs the mark
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark
 
 
 def _cell(text: str) -> str:

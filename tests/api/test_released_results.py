@@ -86,6 +86,12 @@ def test_a_result_whose_instance_is_now_refused_says_how_to_open_it(cli):
         od.open_result(folder / "result.json").plot()
 
 
+def test_a_result_whose_instance_is_now_read_differently_says_how_to_open_it(cli):
+    line = ["verify", str(FOLDERS / "time-limit" / "instance.yaml"), str(FOLDERS / "time-limit" / "result.json")]
+    assert "optdeceive show" in cli(line, 1)
+    assert "verified: optimal" in cli([*line, "--set", "time_limit=false"])
+
+
 class Released:
     """A copy of a released result of `randomize`, which a test changes into what an old rule might have saved."""
 

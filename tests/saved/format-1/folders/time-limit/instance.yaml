@@ -1,3 +1,3 @@
 kind: randomize
-mdp: {gymnasium: FrozenLake-v1, discount: 0.9}
+mdp: {gymnasium: FrozenLake-v1, discount: 0.99}
 keep: 1
