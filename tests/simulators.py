@@ -62,5 +62,8 @@ def linear_quadratic(A, B, K, noise, Q, final, start, steps, weight):
 
 
 def errors_away(result, name, exact):
+    """In standard errors. The lower end of `value` is a bound on the optimum, and says nothing of its error."""
     low, high = result.intervals[name]
+    if name == "value":
+        low = 2 * result.metrics[name] - high
     return abs(result.metrics[name] - exact) / ((high - low) / 4)

@@ -11,7 +11,7 @@ import numpy as np
 
 from optdeceive.core.errors import InputError
 
-FARTHEST = 7  # standard deviations, which the generator never reaches
+FARTHEST = 40  # standard deviations, which not even a steered rollout reaches
 
 
 def _components(given: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -13,8 +14,10 @@ from optdeceive.core.compiled import Array
 from optdeceive.core.errors import CheckFailed, InputError, quoted, suggestion
 from optdeceive.core.threads import in_threads
 from optdeceive.dynamics.compiler import cpu, gpu
+from optdeceive.dynamics.compiler.driving import driven_stage
 from optdeceive.dynamics.compiler.graph import Untraceable
 from optdeceive.dynamics.compiler.tracing import Trace, noise_stage, trace
+from optdeceive.dynamics.floor import cost_floor
 from optdeceive.dynamics.paths import Paths, require_true
 from optdeceive.dynamics.simulator import Simulator, fault
 from optdeceive.dynamics.survey import repeat
@@ -34,8 +37,25 @@ class Stream(NamedTuple):
     number: int = 0
 
 
-def _padded(count: int) -> int:
+class Move(NamedTuple):
+    """What one step gave, with a row for each rollout."""
+
+    states: Floats
+    totals: Floats
+    actions: Floats
+
+
+def padded(count: int) -> int:
     return -(-count // PADDING) * PADDING
+
+
+def standard_noise(draws: int, normal: bool, dtype: np.dtype[Any], ids: Array, t: int, stream: Stream) -> Floats:
+    """What the kernels draw at step t, with a column for each id."""
+    count = len(ids)
+    ids = np.resize(ids.astype(np.uint32, copy=False), padded(count))
+    rows = np.zeros((1 + draws, len(ids)), dtype)
+    cpu.kernel(noise_stage(draws, normal), dtype)(rows, ids, rows, rows, len(ids), t, t + 1, 0, *stream)
+    return rows[1:, :count]
 
 
 class Kernels:
@@ -66,9 +86,7 @@ class Interpreted:
 
     def noise(self, ids: Array, t: int, stream: Stream) -> Floats:
         law, draws, *_ = self.simulator.signature
-        rows, ids = np.zeros((1 + draws, _padded(count := len(ids))), self.dtype), np.resize(ids, _padded(len(ids)))
-        cpu.kernel(noise_stage(draws, law.normal), self.dtype)(rows, ids, rows, rows, len(ids), t, t + 1, 0, *stream)
-        return rows[1:, :count].T
+        return standard_noise(draws, law.normal, self.dtype, ids, t, stream).T
 
     def __call__(self, rows: Array, ids: Array, first: int, last: int, stream: Stream) -> None:
         size = len(self.simulator.start)
@@ -85,7 +103,7 @@ class Interpreted:
 
 
 class Rollouts:
-    """`backend` is llvm, cupy or numpy. For the last, `reason` says why the model was not compiled."""
+    """`backend` is llvm, cupy or numpy. For the last, `reason` says why, and there is no `traced` model."""
 
     def __init__(self, simulator: Simulator, precision: str = "float64", device: str = "cpu") -> None:
         for key, given, known in (("precision", precision, PRECISIONS), ("device", device, DEVICES)):
@@ -93,14 +111,17 @@ class Rollouts:
                 raise InputError(f"{quoted(given)} is not known", suggestion(given, known), key=(key,))
         self.simulator, self.dtype, self.size = simulator, np.dtype(precision), len(simulator.start)
         self.interpreted, self.reason = Interpreted(simulator, self.dtype), None
+        self.device = device
         self.backend = "cupy" if device == "gpu" else "llvm"
+        self.traced: Trace | None = None
         if device == "gpu":
             gpu.require_gpu()
         try:
             self.engine: Kernels | Interpreted = Kernels(traced := trace(simulator), self.dtype, device)
-            if _trusted.get(simulator) != (form := ([run[:3] for run in traced.runs], precision, device)):
+            if _trusted.get(simulator) != (form := (traced.form, precision, device)):
                 self._compare()
                 _trusted[simulator] = form
+            self.traced = traced
         except Untraceable as error:
             if device == "gpu":
                 cause = f"the simulator cannot be compiled for the GPU: {error}"
@@ -115,6 +136,20 @@ class Rollouts:
             require_true(self.simulator, self.paths([ids] * steps, stream), self.dtype, noise)
         except CheckFailed as failure:
             raise Untraceable(f"its kernel differs from NumPy: {failure}") from None
+
+    @cached_property
+    def floor(self) -> float | None:
+        """A total that no path goes below: the higher of `min_cost` and what the traced model proves, if either."""
+        floors = [self.simulator.min_cost, cost_floor(self.traced, self.simulator.start) if self.traced else None]
+        return max((float(floor) for floor in floors if floor is not None), default=None)
+
+    @cached_property
+    def driven_kernels(self) -> Kernels:
+        """Those of a compiled model that take their noise from the rows."""
+        assert self.traced is not None
+        draws = self.simulator.signature.draws
+        runs = [run._replace(stage=driven_stage(run.stage, draws)) for run in self.traced.runs]
+        return Kernels(self.traced._replace(runs=runs), self.dtype, self.device)
 
     @property
     def together(self) -> int:
@@ -139,7 +174,7 @@ class Rollouts:
     ) -> tuple[Array, Floats]:
         """New rows and their totals, from the source's columns `parents`. Step `steps` adds the final cost."""
         xp, count, carried = self.engine.xp, len(ids), self.size + 1
-        width = count if self.backend == "numpy" else _padded(count)
+        width = count if self.backend == "numpy" else padded(count)
         rows = xp.empty((carried + self.simulator.signature.actions, width), self.dtype)
         if parents is None:
             rows[:carried, :count] = source[:carried]
@@ -164,29 +199,41 @@ class Rollouts:
         """Find the step at which a rollout went wrong, and let NumPy name the function."""
         for t in range(first, last - 1):
             source, first = self.advance(source, None, ids, t, t + 1, stream)[0], t + 1
-        x = np.tile(self.host(source)[: self.size, 0], (2, 1))
-        self.simulator.advance(first, x, self.interpreted.noise(ids.repeat(2), first, stream), np.ones(2, dtype=bool))
+        self.raise_fault(first, self.host(source)[: self.size, 0], self.interpreted.noise(ids, first, stream)[0])
+
+    def raise_fault(self, t: int, state: Floats, noise: Floats) -> NoReturn:
+        """For a step that turned a kernel's total into NaN."""
+        self.simulator.advance(t, np.tile(state, (2, 1)), np.tile(noise, (2, 1)), np.ones(2, dtype=bool))
         remedy = "Use float64, or guard the formulas against rounding and overflow."
-        raise fault("step", first, f"or the total cost leaves the range of {self.dtype} in the kernel", remedy)
+        raise fault("step", t, f"or the total cost leaves the range of {self.dtype} in the kernel", remedy)
 
     def paths(self, ids: Sequence[Ints], stream: Stream) -> Paths:
         """The rollouts that take each step with the noise of that step's ids."""
-        return self.follow(len(ids[0]), lambda t, _: (ids[t], stream))
+        return self.follow(len(ids[0]), lambda t, states, totals: self.step(t, states, totals, ids[t], stream))
 
-    def follow(self, count: int, choose: Callable[[int, Floats], tuple[Ints, Stream]]) -> Paths:
-        """`choose(t, states)` gives the ids and the stream for each step."""
-        steps, size = self.simulator.steps, self.size
-        states, costs = np.empty((count, steps + 2, size)), np.empty((count, steps + 1))
-        actions = np.zeros((count, steps + 1, self.simulator.signature.actions))
-        states[:, 0], live = self.simulator.start.astype(self.dtype), np.ones(count, dtype=bool)
-        for t in range(steps + 1):
-            ids, stream = choose(t, states[:, t]) if t < steps else (np.arange(count), Stream(0))
-            source = self.at(states[:, t], np.where(live, 0, np.inf))
-            rows, costs[:, t] = self.advance(source, None, ids, t, t + 1, stream)
-            rows = self.host(rows).T
-            actions[live, t], live = rows[live, size + 1 :] if t < steps else 0, np.isfinite(costs[:, t])
-            states[:, t + 1] = np.where(live[:, None], rows[:, :size], states[:, t])
-        return Paths(states[:, :-1], actions[:, :-1], costs)
+    def step(self, t: int, states: Floats, totals: Floats, ids: Ints, stream: Stream) -> Move:
+        """One step from each state, with the noise of its id."""
+        rows, totals = self.advance(self.at(states, totals), None, ids, t, t + 1, stream)
+        rows = self.host(rows).T
+        return Move(rows[:, : self.size], totals, rows[:, self.size + 1 :])
+
+    def follow(self, count: int, move: Callable[[int, Floats, Floats], Move]) -> Paths:
+        """`move(t, states, totals)` takes each step. The totals are 0, or infinite for a path that is forbidden."""
+        steps = self.simulator.steps
+        states = np.empty((count, steps + 1, self.size))
+        actions = np.zeros((count, steps, self.simulator.signature.actions))
+        costs = np.empty((count, steps + 1))
+        states[:, 0] = self.simulator.start.astype(self.dtype)
+        live = np.ones(count, dtype=bool)
+        for t in range(steps):
+            moved = move(t, states[:, t], np.where(live, 0, np.inf))
+            costs[:, t] = moved.totals
+            actions[live, t] = moved.actions[live]
+            live = np.isfinite(moved.totals)
+            states[:, t + 1] = np.where(live[:, None], moved.states, states[:, t])
+        ended = self.step(steps, states[:, steps], np.where(live, 0, np.inf), np.arange(count), Stream(0))
+        costs[:, steps] = ended.totals
+        return Paths(states, actions, costs)
 
     def costs(self, samples: int, seed: int = 0) -> Floats:
         """The total costs of so many rollouts under the reference."""

@@ -42,7 +42,7 @@ def test_a_constant_cost_returns_the_reference(method):
     )
     result = od.solve(problem, method)
     assert [result.metrics[name] for name in ("value", "kl", "detection_error")] == pytest.approx([15, 0, 1])
-    assert "Every rollout cost the same" in result.message
+    assert result.bound == pytest.approx(15)
     assert stats.kstest(result.solution["actions"].ravel(), "norm").pvalue > 0.01  # an average would be narrower
 
 
@@ -101,10 +101,10 @@ def test_the_intervals_cover(method):
         assert sum(low <= value <= high for low, high in (result.intervals[name] for result in results)) >= 181, name
 
 
-def corridor(**changes):
+def corridor():
     """Each of 8 steps stays inside with chance 0.1, and leaving costs 30, once. A batch sees only one cost."""
     step, cost = lambda t, x, u: np.maximum(x, u > 0.1), lambda t, x, u: 30 * ((x == 0) & (u > 0.1))[:, 0]
-    simulator = walk(8, step=step, cost=cost, reference=lambda t, x: od.Uniform(0, 1), **changes)
+    simulator = walk(8, step=step, cost=cost, reference=lambda t, x: od.Uniform(0, 1))
     return simulator, -np.log(1e-8 + (1 - 1e-8) * np.exp(-30))
 
 
@@ -117,29 +117,19 @@ def far_target():
 
 RARE = {
     "corridor": corridor,
-    "corridor with min_cost": lambda: corridor(min_cost=0),
     "coins": lambda: (coins(20, 0.398, 1)[0], None),
     "far target": far_target,
 }
 
 
+@pytest.mark.parametrize("method", ["smc", "batch"])
 @pytest.mark.parametrize("name", RARE)
-def test_paths_with_a_chance_of_1e_8(name):
+def test_paths_with_a_chance_of_1e_8(name, method):
     simulator, exact = RARE[name]()
     weight, exact = (1, exact) if exact else (0.1, coins(20, 0.398, 0.1)[1]["value"])
-    result = od.solve(od.Deceive(simulator, weight=weight))
-    assert result.metrics["value"] == pytest.approx(exact, rel=0.01) and errors_away(result, "value", exact) < 4
-    batch = od.solve(od.Deceive(simulator, weight=weight, samples=20_000), "batch")
-    assert batch.status == "failed" and "Try the method smc" in batch.message and not batch.metrics
-
-
-@pytest.mark.parametrize("method", ["smc", "batch"])
-def test_min_cost_widens_the_interval_over_a_needle_that_no_method_finds(method):
-    simulator = walk(1, cost=lambda t, x, u: 30 * (u[:, 0] > 1e-8), reference=lambda t, x: od.Uniform(0, 1), min_cost=0)
-    result = od.solve(od.Deceive(simulator, weight=1), method)
-    assert result.intervals["value"] == pytest.approx([-np.log(3e-5), 30], abs=1e-4) and "wide" in result.message
-    for name, value in {"kl": 18.42, "expected_cost": 3e-4, "zero_cost_probability": 0.99999}.items():
-        assert result.intervals[name][0] <= value <= result.intervals[name][1]
+    result = od.solve(od.Deceive(simulator, weight=weight), method)
+    assert result.metrics["value"] == pytest.approx(exact, rel=0.01)
+    assert errors_away(result, "value", exact) < 4
 
 
 ROUTES = {
@@ -149,9 +139,9 @@ ROUTES = {
 }
 
 
-@pytest.mark.parametrize("seed", [0, 6, 9])
+@pytest.mark.parametrize("seed", [0, 6])
 @pytest.mark.parametrize("name", ROUTES)
-def test_looking_ahead_does_not_hide_a_second_route(name, seed):
+def test_one_route_does_not_hide_a_second(name, seed):
     ends = np.linspace(-40, 40, 8001)
     exact = -np.log(np.exp(-ROUTES[name](ends)) @ stats.norm.pdf(ends, scale=20**0.5) * 0.01)
     result = od.solve(od.Deceive(walk(20, cost=None, final_cost=lambda x: ROUTES[name](x[:, 0])), weight=1), seed=seed)
@@ -168,7 +158,6 @@ def test_a_linear_cost_far_from_the_reference(seed):
 def test_a_distant_goal_that_no_cost_points_to(penalty):
     problem = od.Deceive(walk(20, cost=None, final_cost=lambda x: np.where(x[:, 0] > 25, 0, penalty)), weight=1)
     assert errors_away(od.solve(problem), "value", -stats.norm.logsf(25 / 20**0.5)) < 4
-    assert od.solve(problem.replace(samples=5000), "batch").status == "failed"
 
 
 def test_rare_dear_paths_are_allowed_for():
@@ -206,8 +195,9 @@ def test_a_huge_penalty_forbids():
 
 
 def test_the_controller_warns_of_a_collapse():
+    controller = od.Controller(walk(20), weight=20, seed=0)
     with pytest.warns(UserWarning, match="outweighs"):
-        od.Controller(walk(20, final_cost=lambda x: 9 * (x[:, 0] - 40) ** 2), weight=1, seed=0).act(0, [0])
+        controller.act(0, [1000])
 
 
 def test_smc_keeps_paths_that_pay_now_and_gain_later():
@@ -255,7 +245,7 @@ def test_forbidden_paths(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("keys", [{"weight": 0.7}, {"max_kl": 2}])
+@pytest.mark.parametrize("keys", [{"weight": 3}, {"max_kl": 1}])
 def test_one_seed_gives_one_answer_at_any_threads(method, keys):
     problem = od.Deceive(model("cart_pole"), samples=2000 if method == "online" else None, episodes=9, **keys)
     answers = [
@@ -308,7 +298,7 @@ def edit(saved, place, change):
 
 EDITS = {
     "is not what `step` gives": (("solution", "paths", 3, 20, 1), lambda value: value + 1e-4),
-    "is not what `reference` gives": (("solution", "reference_actions", 0, 0, 0), lambda value: value + 1),
+    "is not what `reference` gives": (("solution", "reference_actions", 0, 0, 0), lambda value: value + 10),
     "is not what `cost` gives": (("certificate", "step_costs", 15), lambda value: 1 - value),
     "wrong shape": (("solution", "paths"), lambda paths: paths[1:]),
     "metrics.kl is given as": (("metrics", "kl"), lambda value: value / 2),

@@ -126,6 +126,14 @@ def test_each_method_gives_the_answer_of_the_cpu(method, device):
     assert actions[0] == actions[1]
 
 
+def test_the_search_and_the_steering_give_the_answer_of_the_cpu(device):
+    rare = walk(4, cost=None, final_cost=lambda x: 40 * (abs(x[:, 0] - 11) > 0.5))
+    problem = od.Deceive(rare, weight=1, samples=20_000, episodes=3)
+    here, there = od.solve(problem), od.solve(problem.replace(device="gpu"))
+    assert "steered" in there.message
+    assert (there.backend, there.metrics) == ("cupy", here.metrics)
+
+
 def test_faults_are_named_there_too(device):
     with pytest.raises(od.InputError, match=r"`cost` gives NaN .* at step 1"):
         walk(2, cost=lambda t, x, u: np.sqrt(x[:, 0] + 3)).compile(device="gpu").costs(10_000)

@@ -14,9 +14,11 @@ from optdeceive.core.problem import Candidate, Status, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.sampling import chance_interval, fresh_seed
 from optdeceive.core.settings import UNLIMITED
+from optdeceive.core.text import counted
 from optdeceive.deception.sampled import methods, online
 from optdeceive.deception.sampled.estimates import STUDENT, Estimate, Tally
-from optdeceive.deception.sampled.sampling import overspent, sample
+from optdeceive.deception.sampled.rare.routes import FARTHEST_MEAN
+from optdeceive.deception.sampled.sampling import Sampler, overspent
 from optdeceive.deception.supervisor import error_floor
 from optdeceive.dynamics.paths import Paths, priced, require_true
 
@@ -52,34 +54,44 @@ def check(problem: "Deceive", candidate: Candidate) -> Verdict:
     require_true(model, Paths(*map(np.concatenate, zip(paths, usual, strict=True))), problem.precision)
     if tally.weight != (problem.weight or tally.weight) or tally.collapse:
         raise CheckFailed("the sample has another weight, or has collapsed")
-    found = _estimates(problem, tally, costs if "online" in reader else None)
-    kl = found["kl"]
+    floor = model.compile(problem.precision).floor
+    found = _estimates(problem, tally, floor, costs if "online" in reader else None)
+    kl, value = found["kl"], found["value"]
     found["detection_error_floor"] = Estimate(*map(error_floor, (kl.value, kl.high, kl.low)))
-    if overspent(problem, kl):
+    if overspent(problem.max_kl, kl):
         raise CheckFailed(f"the KL is {kl.value:.7g}, which is above max_kl")
+    if "online" not in reader:  # the value of a controller with so many samples is not measured
+        found["achieved_value"] = value
     metrics = {name: part.value for name, part in found.items()}
     counts = {"weight": tally.weight, "samples": int(tally.samples), "effective_samples": tally.effective_samples}
+    intervals: dict[str, Any] = {name: [float(part.low), float(part.high)] for name, part in found.items()}
+    bound = None
+    intervals["value"][0] = None
+    if floor is not None:
+        bound = intervals["value"][0] = tally.least_value(value, floor)
+        if problem.max_kl:  # by weak duality
+            bound = max(bound - tally.weight * problem.max_kl, min(floor, found["expected_cost"].low))
     solution = {"paths": paths.states, "actions": paths.actions, "roc": _roc(candidate.solution)}
     return Verdict(
         Status.ESTIMATE,
-        " ".join(_cautions(problem, tally, kl)) or None,
+        " ".join(_cautions(problem, tally, kl, floor)) or None,
         objective=found["expected_cost" if problem.max_kl else "value"].value,
-        metrics={**metrics, "reference_cost": metrics.get("reference_cost"), **counts},
+        bound=bound,
+        metrics={**metrics, "reference_cost": metrics.get("reference_cost"), "cost_floor": floor, **counts},
         solution=solution | {"reference_paths": usual.states, "reference_actions": usual.actions},
-        intervals={name: [float(part.low), float(part.high)] for name, part in found.items()},
+        intervals=intervals,
     )
 
 
-def _cautions(problem: "Deceive", tally: Tally, kl: Estimate) -> Iterator[str]:
+def _cautions(problem: "Deceive", tally: Tally, kl: Estimate, floor: float | None) -> Iterator[str]:
     model = problem.model
+    if tally.routes:
+        yield f"The rollouts were steered along {counted(int(tally.routes), 'route')} that a search found."
     if problem.max_kl and kl.value < problem.max_kl * 0.99:
         yield "The cheapest paths that were drawn need less than max_kl."
-    if tally.unseen(model.min_cost) > 0.1:
-        _, low, high = tally.estimates()["value"]
-        yield "The intervals are wide, because paths too rare to be drawn could cost as little as min_cost."
-        yield f"If there are no such paths, the value lies between {low:.5g} and {high:.5g}."
-    if model.min_cost is None and not tally.reference_accused.any():
-        yield "Every rollout cost the same. If some rare path costs less, declare min_cost to allow for it."
+    room_below = floor is None or floor < tally.least_cost * (1 - math.copysign(1e-6, tally.least_cost))
+    if room_below and not tally.reference_accused.any():
+        yield "Every rollout cost the same, and the search found no cheaper path that matters."
     if problem.precision == "float32" and model.rounding("float32") * abs(tally.least_cost) > 0.01 * tally.weight:
         yield "Rounding such large costs widens the intervals: use float64."
 
@@ -88,8 +100,10 @@ def _step_costs(problem: "Deceive", reader: Reader) -> Floats:
     return reader.floats("step_costs", problem.episodes * (problem.model.steps + 1)).reshape(problem.episodes, -1)
 
 
-def _estimates(problem: "Deceive", tally: Tally, online_costs: Floats | None) -> dict[str, Estimate]:
-    found = tally.widened(problem.model.min_cost, problem.model.rounding(problem.precision))
+def _estimates(
+    problem: "Deceive", tally: Tally, floor: float | None, online_costs: Floats | None
+) -> dict[str, Estimate]:
+    found = tally.achieved(floor, problem.model.rounding(problem.precision))
     return found if online_costs is None else found | _of_episodes(online_costs, tally)
 
 
@@ -111,21 +125,31 @@ def _roc(solution: Mapping[str, Any]) -> Floats:
     return roc
 
 
+def _route_noise(problem: "Deceive", reader: Reader, tally: Tally) -> Floats | None:
+    if not tally.routes:
+        return None
+    shape = problem.model.steps, problem.model.signature.draws, int(tally.routes)
+    return reader.floats("route_noise", math.prod(shape)).reshape(shape).clip(-FARTHEST_MEAN, FARTHEST_MEAN)
+
+
 def retest(problem: "Deceive", result: Result) -> list[str]:
-    """The same method again, on a fresh seed, and on the CPU."""
+    """The same method again, on a fresh seed, and on the CPU. Its search is also shown what this one found."""
     reader, settings, method = Reader(result.certificate), replace(UNLIMITED, seed=fresh_seed()), result.method
     tally, (each, asked), stepped = Tally.read(reader), methods.counts(problem, method), method == "online"
     if method not in problem.methods or stepped != ("online" in reader) or tally.samples < asked:
         raise CheckFailed("the sample does not fit the method, or has too few rollouts")
-    again = problem.replace(simulator=problem.model, weight=tally.weight, device="cpu")
-    rollouts = again.rollouts()
+    rollouts = problem.model.compile(problem.precision)
+    sampler = Sampler(rollouts, tally.weight, None, settings, _route_noise(problem, reader, tally))
     try:
-        redrawn = sample(again, rollouts, method == "smc", int(tally.samples), settings)[1]
-        costs = online.episodes(rollouts, tally.weight, each, problem.episodes, settings).costs if stepped else None
+        sample = sampler.sample(int(tally.samples), resample=method == "smc")
+        planner = online.Planner(rollouts, tally.weight, each, sample.population.plan.mixture)
+        costs = planner.episodes(problem.episodes, settings).costs if stepped else None
     except NoAnswer as outcome:  # that is no evidence against the result
         return [FOLLOWS, f"the estimates are not checked, since a fresh seed gave none: {outcome}", UNCHECKED]
-    fresh, most = _estimates(problem, redrawn, costs), 3 * (redrawn.samples / tally.samples) ** 0.5
-    for name, given in _estimates(problem, tally, _step_costs(problem, reader) if stepped else None).items():
+    fresh = _estimates(problem, sample.tally, rollouts.floor, costs)
+    claimed = _estimates(problem, tally, rollouts.floor, _step_costs(problem, reader) if stepped else None)
+    most = 3 * (sample.tally.samples / tally.samples) ** 0.5
+    for name, given in claimed.items():
         if found := fresh.get(name):
             own, other = (max(part.high - part.value, part.value - part.low) for part in (given, found))
             if name in ("value", "kl"):  # a wide interval must not excuse any claim

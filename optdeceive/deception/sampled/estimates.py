@@ -1,7 +1,7 @@
 """From the islands' totals to the metrics and their intervals. A result's certificate holds those totals."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -76,7 +76,7 @@ def divergence(population: Population, weight: float) -> tuple[float, float, flo
     total = float(scales @ mass)
     mean, log_mean = float(scales @ tilt) / total, math.log(total / usual.sum()) + float(peak[0])
     kl = mean - log_mean
-    if not population.plan.stops and (second := float(tilt_squares.sum()) / len(population)) < FAINT:
+    if population.flights[0].log_shares is None and (second := float(tilt_squares.sum()) / len(population)) < FAINT:
         kl = (second - mean**2) / 2  # the difference above would be all rounding
     return kl, mean - kl, total**2 / float(scales**2 @ squares)
 
@@ -102,6 +102,7 @@ class Tally:
     reference_free: Floats
     reference_accused: Floats
     reference_forbidden: Floats
+    routes: float = 0  # that were sampled beside the reference
 
     @classmethod
     def of(cls, population: Population, weight: float) -> Self:
@@ -130,7 +131,9 @@ class Tally:
         sums = np.hstack(population.by_flight(totals))
         logs = np.log(np.sort(_heaviest(np.concatenate(heaviest))))
         facts = weight, population.least, log_mean, len(population), len(population.plan.stops)
-        return cls(*facts, float(np.mean(logs - logs[0])), *sums)
+        mixture = population.plan.mixture
+        routes = 0 if mixture is None else mixture.origins.shape[-1]
+        return replace(cls(*facts, float(np.mean(logs - logs[0])), *sums), routes=routes)
 
     @property
     def certificate(self) -> dict[str, Floats]:
@@ -143,6 +146,7 @@ class Tally:
             if part.type is float
             else reader.floats(part.name, ISLANDS)
             for part in fields(cls)
+            if part.default is MISSING or part.name in reader
         }
         tally, signed = cls(**read), ("least_cost", "log_mean", "tilt", "reference_cost")
         if not (
@@ -182,7 +186,7 @@ class Tally:
         return None
 
     def estimates(self) -> dict[str, Estimate]:
-        """They allow for the paths that could be drawn. `widened` allows for the rest."""
+        """They allow for the paths that were drawn. `achieved` allows for dear ones that were not."""
         weight, logs, usual = self.weight, self._log_influences, self.reference_mass
         (tilt, tilts), (missed, misses) = _ratio(self.tilt, self.mass), _ratio(self.missed, self.mass)
         (accused, accusations), plain = _ratio(self.reference_accused, usual), self.plain_samples
@@ -205,35 +209,34 @@ class Tally:
     @property
     def plain_samples(self) -> float:
         """The rollouts that follow the reference, whatever they cost."""
-        return self.samples * (DEFENCE if self.resamplings else 1)
+        return self.samples * (DEFENCE if self.resamplings or self.routes else 1)
 
-    def unseen(self, min_cost: float | None) -> float:
-        """log(1 + U / Z), where U is the most that paths with a chance below 3/N add to Z."""
-        if min_cost is None:
-            return 0.0
-        bound = math.log(3 / self.plain_samples) + (self.least_cost - min_cost) / self.weight
-        return float(np.logaddexp(0, bound - self.log_mean))
-
-    def widened(self, min_cost: float | None, rounding: float) -> dict[str, Estimate]:
-        """Allowing for the paths that were not drawn, and for this relative rounding of the costs."""
-        found, weight = self.estimates(), self.weight
-        cost, floor = found["expected_cost"].value, -math.inf if min_cost is None else min_cost
-        # Unseen cheap paths may take a share of the deceptive policy, at any cost down to min_cost.
-        share = -math.expm1(-(growth := self.unseen(min_cost)))
-        saving, blur = share and share * (cost - floor), rounding * (abs(cost) + self.cost_deviation)
-        free = found["zero_cost_probability"].value
-        free_share = 0.0 if free else -math.expm1(-self.unseen(0.0))
-        # Dear ones may be too rare for the reference, or have died out in resampling.
+    def achieved(self, floor: float | None, rounding: float) -> dict[str, Estimate]:
+        """Of the policy that is drawn from, allowing for dear paths that were not drawn, and for relative rounding."""
+        found = self.estimates()
+        weight = self.weight
+        least = -math.inf if floor is None else floor
+        blur = rounding * (abs(found["expected_cost"].value) + self.cost_deviation)
+        # Dear paths may be too rare for the reference, have died out in resampling, or lie beside the routes.
         rare = 3 / self.plain_samples
-        lost = rare + (self.resamplings > 0) / self.effective_samples
+        lost = rare + (self.plain_samples < self.samples) / self.effective_samples
+        lost_nats = lost * math.log(self.samples)
         shifts = {
-            "value": (floor, weight * growth + blur, weight * rare + blur, math.inf),
-            "expected_cost": (floor, saving + blur, weight * lost * math.log(self.samples) + blur, math.inf),
-            "kl": (0, growth + blur / weight, (saving + blur) / weight + rare, math.inf),
-            "zero_cost_probability": (0, share + lost * free, max(share, free_share) * (floor <= 0), 1),
-            "detection_error": (0, share + rare, share, 1),
+            "value": (least, blur, weight * rare + blur, math.inf),
+            "expected_cost": (least, blur, weight * lost_nats + blur, math.inf),
+            "kl": (0, blur / weight + lost_nats, blur / weight + rare, math.inf),
+            "zero_cost_probability": (0, lost * found["zero_cost_probability"].value, 0, 1),
+            "detection_error": (0, rare, rare, 1),
         }
+        if "reference_cost" in found:
+            swing = rare * (found["reference_cost"].value - self.least_cost)
+            shifts["reference_cost"] = (least, swing, swing, math.inf)
         for name, (lowest, down, up, highest) in shifts.items():
             value, low, high = found[name]
             found[name] = Estimate(value, float(min(max(low - down, lowest), value)), float(min(high + up, highest)))
         return found
+
+    def least_value(self, achieved: Estimate, floor: float) -> float:
+        """A bound on every policy's value: paths with a chance below 3/N were not drawn, and may all cost the floor."""
+        unseen = math.log(3 / self.plain_samples) + (achieved.low - floor) / self.weight
+        return min(max(achieved.low - self.weight * float(np.logaddexp(0, unseen)), floor), achieved.low)

@@ -13,7 +13,7 @@ from optdeceive.core.arrays import Floats
 from optdeceive.core.threads import limited_to
 
 MOST_COMPONENTS = 24  # the fit has half their square in terms
-PUSH, BLIND_PUSH, TRUSTED = 3, 6, 5  # standard deviations
+PUSH, TRUSTED = 3, 5  # standard deviations
 MOST_RECORDED = 3_000  # steps × components
 
 
@@ -53,17 +53,6 @@ def guesses(record: Sequence[Step], weight: float) -> list[Guess]:
         for step in reversed(record):
             found.append(_backed_up(step, found[-1], weight))
     return found[:0:-1]
-
-
-def pushing(record: Sequence[Step], at: int, away: Floats) -> list[Guess]:
-    """Guesses that drive the rollouts far out by step `at`, opposite to a place; farther if all cost the same."""
-    step, flat = record[at], all((part.costs == part.costs[0]).all() for part in record)
-    with limited_to(1), np.errstate(all="ignore"):
-        centre, whiten = _whitening((kept := step.in_focus()).before, kept.focus)
-        direction, push = whiten @ (away - centre), BLIND_PUSH if flat else PUSH
-        toll = np.nan_to_num(push * direction @ whiten @ (step.before - centre[:, None]) / np.linalg.norm(direction))
-    free = np.zeros(len(toll))
-    return guesses([part._replace(costs=toll if t == at else free) for t, part in enumerate(record)], 1.0)
 
 
 def _backed_up(step: Step, later: Guess, weight: float) -> Guess:

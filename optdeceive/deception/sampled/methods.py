@@ -8,9 +8,8 @@ import numpy as np
 from optdeceive.core import limits
 from optdeceive.core.problem import Candidate
 from optdeceive.core.settings import Settings
-from optdeceive.core.text import counted
 from optdeceive.deception.sampled import online
-from optdeceive.deception.sampled.sampling import sample
+from optdeceive.deception.sampled.sampling import Sampler
 from optdeceive.deception.sampled.weights import tilted
 from optdeceive.deception.supervisor import TRIALS, roc_curve
 from optdeceive.dynamics.rollouts import Stream
@@ -33,10 +32,14 @@ def run(problem: "Deceive", method: str, settings: Settings) -> Candidate:
     rollouts, count, steps = problem.rollouts(), problem.episodes, problem.model.steps
     each, asked = counts(problem, method)
     limits.require_within(asked, limits.ROLLOUTS, "rollouts for each step", "Use fewer samples or episodes.")
-    (population, tally), more = sample(problem, rollouts, method == "smc", asked, settings), {}
+    sample = Sampler(rollouts, problem.weight, problem.max_kl, settings).sample(asked, resample=method == "smc")
+    population, tally = sample.population, sample.tally
+    mixture = population.plan.mixture
+    more = {} if mixture is None else {"route_noise": mixture.origins.ravel()}
     if method == "online":
-        paths = online.episodes(rollouts, tally.weight, each, count, settings)
-        trials, more = paths.costs.sum(axis=1), {"online": np.ones(1)}
+        paths = online.Planner(rollouts, tally.weight, each, mixture).episodes(count, settings)
+        trials = paths.costs.sum(axis=1)
+        more["online"] = np.ones(1)
     else:
         drawn = population.draw(tally.weight, tally.mass, max(count, TRIALS))
         paths, trials = population.paths(drawn[:count], settings), population.costs_of(drawn)
@@ -46,9 +49,6 @@ def run(problem: "Deceive", method: str, settings: Settings) -> Candidate:
     notes = [f"It ran in NumPy, uncompiled, because {rollouts.reason}."] * bool(rollouts.reason)
     if len(population) >= 2 * asked + 100:
         notes.append(f"{asked:,} rollouts were too few, so {len(population):,} were drawn.")
-    if population.plan.lookaheads:
-        routes = counted(len(population.plan.lookaheads), "route")
-        notes.append(f"Resampling followed {routes} that scouts found, and assumes that no other matters.")
     return Candidate(
         {"paths": paths.states, "actions": paths.actions}
         | {"reference_paths": usual.states, "reference_actions": usual.actions, "roc": roc},

@@ -5,7 +5,7 @@ Rollouts of one island may share ancestors, but islands share nothing, so their 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -16,6 +16,7 @@ from optdeceive.core.compiled import Array
 from optdeceive.core.settings import Settings
 from optdeceive.core.threads import in_threads
 from optdeceive.deception.sampled.lookahead import Guess, Step
+from optdeceive.deception.sampled.rare.mixture import Mixture
 from optdeceive.deception.sampled.weights import chances_of, draw_parents, relative, targets_of, tilted
 from optdeceive.dynamics.paths import Paths
 from optdeceive.dynamics.rollouts import Rollouts, Stream
@@ -43,7 +44,10 @@ class Flight(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """Resample after these numbers of steps, as if the weight were `guide`. Each lookahead guesses the cost to go."""
+    """Resample after these numbers of steps, as if the weight were `guide`. The lookahead guesses the cost to go.
+
+    With a mixture, the rollouts follow its routes instead, and are never resampled.
+    """
 
     rollouts: Rollouts
     stream: Stream
@@ -51,10 +55,18 @@ class Plan:
     size: int
     guide: float
     stops: Sequence[int]
-    lookaheads: Sequence[Sequence[Guess]] = ()
+    lookahead: Sequence[Guess] | None = None
+    mixture: Mixture | None = None
 
     def fly(self, ids: range, settings: Settings, adapting: bool = False, record: list[Step] | None = None) -> Flight:
         """The islands of these ids. If `adapting`, a stop is used only where the weights have grown uneven."""
+        if self.mixture:
+            settings.tick()
+            starts = np.tile(self.rollouts.simulator.start, (len(ids), 1))
+            drawn = self.mixture.roll_out(
+                self.rollouts, 0, starts, np.arange(ids.start, ids.stop), self.size, self.stream
+            )
+            return Flight(drawn.costs.reshape(-1, self.size), drawn.log_shares.reshape(-1, self.size), [], [], None)
         rollouts, steps, focus = self.rollouts, self.rollouts.simulator.steps, np.ones(len(ids))
         rows, lineage, used = rollouts.at(rollouts.simulator.start), list[Ints](), list[int]()
         parents = log_shares = founders = None
@@ -66,8 +78,8 @@ class Plan:
             costs, parents = totals.reshape(-1, self.size), None
             if stop > steps:
                 break
-            aheads = [guesses[stop].at(rollouts.host(rows[: rollouts.size])) for guesses in self.lookaheads]
-            targets = targets_of(costs, log_shares, self.guide, aheads)
+            ahead = self.lookahead[stop].at(rollouts.host(rows[: rollouts.size])) if self.lookahead else None
+            targets = targets_of(costs, log_shares, self.guide, ahead)
             chances, focus = chances_of(targets), targets[-1][0]
             if not adapting or (stop < steps and np.mean(chances**2) > 2):
                 offsets = self._offsets[first, ids.start // self.size : ids.stop // self.size]
@@ -149,6 +161,9 @@ class Population:
     def paths(self, ids: Ints, settings: Settings) -> Paths:
         """Replayed from the ids of their ancestors, so that no path was ever stored."""
         plan = self.plan
+        if plan.mixture:
+            move = partial(plan.mixture.step, plan.rollouts, ids=ids, size=plan.size, stream=plan.stream)
+            return plan.rollouts.follow(len(ids), move)
         ancestors = np.tile(ids, (len(plan.stops) + 1, 1))
 
         def climb(piece: range, flight: Flight) -> None:

@@ -31,6 +31,8 @@ class Deceive(Problem, Simulated):
     """The paths of a simulator that cost least for their divergence from its reference policy."""
 
     kind = "deceive"
+    revision = 2
+    trusted_parts = ("roc",)
     sizes = "rollouts", 1_000, limits.ROLLOUTS
     one_of = ("weight", "max_kl")
     shorthands: ClassVar = {name: f"simulator.{name}" for name in ("goal", "steps", "variance", "hazards")}

@@ -42,26 +42,47 @@ def describe(problem: "Deceive", result: Result) -> list[str]:
         shown = [title, number(metrics[name], 4), f"{number(low, 4)} to {number(high, 4)}"]
         return [*shown, "" if usual is None else "infinite" if metrics[usual] is None else number(metrics[usual], 4)]
 
-    free = [row("chance of no cost", "zero_cost_probability", "reference_zero_cost_probability")]
-    rows = [
-        ["", "deceptive", "95% interval", "reference"],
-        row("expected cost", "expected_cost", "reference_cost"),
-        *free * (metrics["zero_cost_probability"] + metrics["reference_zero_cost_probability"] > 0),
-        row("KL, in nats", "kl"),
-        row(f"cost + {number(metrics['weight'], 4)} KL", "value"),
-        row("the best test's errors", "detection_error"),
-        row("their floor", "detection_error_floor"),
-    ]
+    rows = [["", "deceptive", "95% interval", "reference"], row("expected cost", "expected_cost", "reference_cost")]
+    if metrics["zero_cost_probability"] + metrics["reference_zero_cost_probability"] > 0:
+        rows.append(row("chance of no cost", "zero_cost_probability", "reference_zero_cost_probability"))
+    rows.append(row("KL, in nats", "kl"))
+    if "achieved_value" in metrics:
+        rows.append(row(_value_title(result), "achieved_value"))
+    rows += [row("the best test's errors", "detection_error"), row("their floor", "detection_error_floor")]
     lines = [
         *aligned(rows),
         "",
+        *_about_the_optimum(problem, result),
         "The test's errors are its rate of false alarms plus its rate of misses, on one episode.",
         f"{metrics['samples']:,} rollouts ({result.backend}, {problem.precision}, seed {result.seed})"
         f" are worth {metrics['effective_samples']:,.0f} independent paths.",
     ]
     if result.method == "online":
-        lines.append(f"The costs are those of {problem.episodes:,} episodes. The other figures are the optimum's.")
+        episodes = f"The costs are those of {problem.episodes:,} episodes."
+        lines.append(f"{episodes} The other figures are those that the controller nears as its samples grow.")
     return lines
+
+
+def _value_title(result: Result) -> str:
+    return f"cost + {number(result.metrics['weight'], 4)} KL"
+
+
+def _about_the_optimum(problem: "Deceive", result: Result) -> list[str]:
+    """What can be said of the best of all policies, which may take paths that were never found."""
+    if problem.max_kl and result.bound is not None:
+        claim = f"No policy within max_kl has an expected cost below {number(result.bound, 4)}"
+    else:
+        low, high = result.intervals["value"]
+        extent = "is at most" if low is None else f"lies between {number(low, 4)} and"
+        claim = f"The least {_value_title(result)} of any policy {extent} {number(high, 4)}"
+    lines = ["The table is what this policy achieves.", f"{claim}, at 95%."]
+    if result.intervals["value"][0] is None:
+        lines.append(
+            "It has no lower bound: no floor on a path's cost could be derived. If you know one, give min_cost."
+        )
+    elif (floor := result.metrics.get("cost_floor")) is not None:
+        lines.append(f"That allows for paths too rare to be found, which cost at least {number(floor, 4)}.")
+    return [" ".join(lines[:2]), *lines[2:]]
 
 
 def schedule(problem: "Deceive", solution: Mapping[str, Any], steps: int | None, seed: int | None) -> Schedule:

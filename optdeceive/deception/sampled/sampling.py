@@ -1,98 +1,256 @@
-"""Drawing a population that can be trusted, for a weight or a budget."""
+"""Drawing a population that can be trusted, for a weight or a budget.
+
+Rollouts of the reference come first. Unless a floor on the cost shows that they cannot have missed much, a search for
+cheap paths follows, and what it finds is sampled if that does better. Resampling that looks ahead is the last resort.
+"""
 
 import math
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import InputError, NoAnswer
 from optdeceive.core.settings import Settings
+from optdeceive.core.threads import limited_to
 from optdeceive.deception.sampled.estimates import ENOUGH, LARGEST_COST, Estimate, Tally, divergence
 from optdeceive.deception.sampled.population import ISLANDS, Flight, Plan, Population
+from optdeceive.deception.sampled.rare.fitting import Fitting
+from optdeceive.deception.sampled.rare.mixture import Mixture
+from optdeceive.deception.sampled.rare.search import Search
 from optdeceive.deception.sampled.scouts import SCOUTS, Scouting
 from optdeceive.deception.tradeoff import price_for
 from optdeceive.dynamics.rollouts import Rollouts, Stream
 
-if TYPE_CHECKING:
-    from optdeceive.deception.sampled.problem import Deceive
-
+ATTEMPTS = 4
 RAISED_TO = 10_000_000
 CARELESS = 1e100  # a weight at which costs do not count
+PILOT = 10_000  # rollouts that try a mixture out
+PILOT_STREAM = 16
+HOPELESS = 8  # effective rollouts of a pilot, below which steering is not worth its time
+IN_SIGHT = math.log(100)  # if no path can outweigh the mean by more, plain rollouts miss nothing that matters
+SHORTEST_REACH, LONGEST_REACH = 8.0, 16.0  # of a search's starts, in standard deviations
+LEAST_THOROUGHNESS = 0.125
+MOST_SEARCHES = 6  # for a budget, whose weight is not known until the routes are
+SAME_WEIGHT = 0.1  # in the logarithm
+FAR = 4  # nats
+INEFFICIENT = 0.01  # effective rollouts for each one drawn
 
 
 class Collapse(Exception):
     """More rollouts might help."""
 
 
-def sample(
-    problem: "Deceive", rollouts: Rollouts, resample: bool, samples: int, settings: Settings
-) -> tuple[Population, Tally]:
-    """The count is raised fourfold, up to three times, for as long as the sample collapses."""
-    for attempt in range(4):
-        plan = Plan(rollouts, Stream(settings.seed or 0), ISLANDS, -(-samples // ISLANDS), CARELESS, ())
-        try:
-            scouting = Scouting(rollouts, problem.weight or CARELESS, settings, attempt)
-            return _attempt(problem, _resampling(problem, plan, scouting) if resample else plan, resample, settings)
-        except Collapse as collapse:
-            reason = str(collapse)
-        if samples >= RAISED_TO:
-            break
-        samples = min(4 * ISLANDS * plan.size, RAISED_TO)
-    easier = "a higher weight" if problem.weight else "a lower max_kl"
-    remedy = f"Try {'more samples' if resample else 'the method smc'}"
-    raise NoAnswer("failed", f"{reason} {remedy}, or {'softer costs' if 'forbidden' in reason else easier}.")
+@dataclass(frozen=True)
+class Sample:
+    """A population that has a path which is not forbidden, at one weight."""
+
+    population: Population
+    weight: float
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally.of(self.population, self.weight)
+
+    @property
+    def log_z(self) -> float:
+        return self.tally.log_mean - self.tally.least_cost / self.weight
+
+    @property
+    def efficiency(self) -> float:
+        return self.tally.effective_samples / self.tally.samples
+
+    @property
+    def weak(self) -> bool:
+        """Whether it has collapsed, or is so far from the reference that it may overrate itself."""
+        far = self.tally.estimates()["kl"].value > FAR
+        return bool(self.tally.collapse) or (far and self.efficiency < INEFFICIENT)
+
+    def sees_all_above(self, floor: float | None) -> bool:
+        """Whether even a path at the floor would have to be common to matter."""
+        return floor is not None and (self.tally.least_cost - floor) / self.weight - self.tally.log_mean < IN_SIGHT
+
+    def missed_share(self, other: Self) -> float:
+        """What the other's paths that are cheaper than all of these add to Z, as a share of it."""
+        population, least = other.population, self.population.least
+
+        def log_mass(flight: Flight) -> float:
+            weights, units, _ = population.weights(flight, self.weight)
+            with np.errstate(divide="ignore"):
+                return float(np.logaddexp.reduce(units + np.log((weights * (flight.costs < least)).sum(axis=1))))
+
+        if population.least >= least:
+            return 0.0
+        total = np.logaddexp.reduce(population.by_flight(log_mass)) - math.log(len(population))
+        return math.exp(min(total + (least - population.least) / self.weight - self.tally.log_mean, 700))
+
+    def lacks(self, other: Self) -> bool:
+        """Whether the other shows, beyond the errors of both, that this one misses paths which matter."""
+        if self.missed_share(other) > max(3 * self.tally.relative_error, 0.01):
+            return True
+        theirs = replace(other, weight=self.weight).tally
+        gain = theirs.log_mean - self.tally.log_mean + (self.tally.least_cost - theirs.least_cost) / self.weight
+        return gain > 0.01 + 4 * math.hypot(self.tally.relative_error, theirs.relative_error)
+
+    def yields_to(self, other: Self) -> bool:
+        """Whether the other's way of sampling is so much better that it is worth running."""
+        if self.tally.collapse or self.lacks(other):
+            return True
+        if other.efficiency < self.efficiency:
+            return False
+        return self.efficiency < INEFFICIENT or self.missed_share(other) > self.tally.relative_error / 2
 
 
-def _resampling(problem: "Deceive", plan: Plan, scouting: Scouting) -> Plan:
-    """For a budget, the guide falls by stages: scouts can see only so far past their own."""
-    for _ in range(20 if problem.max_kl else 0):
-        if (scouts := scouting.best(SCOUTS, thorough=False)).least == math.inf:
-            break
-        if (guide := _weight_for(scouts, problem.max_kl or 0, ENOUGH / 4)) > scouting.guide / 1.2:
-            break
-        scouting = replace(scouting, guide=guide)
-    found = scouting.best(max(SCOUTS, plan.size // 10), thorough=True).plan
-    return replace(plan, guide=found.guide, stops=found.stops, lookaheads=found.lookaheads)
+@dataclass(frozen=True)
+class Sampler:
+    """Give `weight` or `max_kl`. `known` is the noise of paths that a search should consider, beside its own finds."""
+
+    rollouts: Rollouts
+    weight: float | None
+    max_kl: float | None
+    settings: Settings
+    known: Floats | None = None
+    attempt: int = 0
+
+    def sample(self, samples: int, resample: bool) -> Sample:
+        """The count is raised fourfold, up to three times, for as long as the sample collapses."""
+        pilot = None
+        for attempt in range(ATTEMPTS):
+            sampler = replace(self, attempt=attempt)
+            plan = self._plan(samples)
+            plain = self._run(sampler._resampling(plan, look_ahead=False) if resample else plan)
+            pilot = pilot or sampler._pilot(plain, samples)
+            try:
+                return self._accepted(sampler._improved(plain, pilot, plan, resample), pilot, plan)
+            except Collapse as collapse:
+                reason = str(collapse)
+            if samples >= RAISED_TO:
+                break
+            samples = min(4 * ISLANDS * plan.size, RAISED_TO)
+        easier = "a higher weight" if self.weight else "a lower max_kl"
+        remedy = f"Try {'more samples' if resample else 'the method smc'}"
+        raise NoAnswer("failed", f"{reason} {remedy}, or {'softer costs' if 'forbidden' in reason else easier}.")
+
+    def mixture(self, samples: int) -> Mixture | None:
+        """The routes to sample along, or None if rollouts of the reference do as well."""
+        plain = self._run(self._plan(max(samples, SCOUTS)))
+        pilot = self._pilot(plain, samples)
+        return pilot.population.plan.mixture if pilot and (plain is None or plain.yields_to(pilot)) else None
+
+    def _plan(self, samples: int, stream: int = 0) -> Plan:
+        return Plan(
+            self.rollouts, Stream(self.settings.seed or 0, stream), ISLANDS, -(-samples // ISLANDS), CARELESS, ()
+        )
+
+    def _improved(self, best: Sample | None, pilot: Sample | None, plan: Plan, resample: bool) -> Sample | None:
+        if pilot and pilot.tally.effective_samples >= HOPELESS and (best is None or best.yields_to(pilot)):
+            steered = replace(plan, guide=pilot.weight, mixture=pilot.population.plan.mixture)
+            best = _better(best, self._run(steered))
+        if resample and (best is None or best.weak):
+            best = _better(best, self._run(self._resampling(plan, look_ahead=True)))
+        return best
+
+    def _accepted(self, best: Sample | None, pilot: Sample | None, plan: Plan) -> Sample:
+        if best is None:
+            raise Collapse(f"All {ISLANDS * plan.size:,} rollouts are forbidden by an infinite cost.")
+        if best.tally.collapse:
+            raise Collapse(f"The sample collapsed: {best.tally.collapse}.")
+        if pilot and best.population.plan.mixture is None and best.lacks(pilot):
+            cheap = f"A search found paths that matter, of costs down to {pilot.population.least:.4g}"
+            raise Collapse(f"{cheap}, but they are too rare to be sampled.")
+        kl = best.tally.estimates()["kl"]
+        if overspent(self.max_kl, kl):
+            status = "infeasible" if kl.low > (self.max_kl or 0) else "failed"
+            cause = f"Avoiding the forbidden paths alone takes a KL of about {kl.value:.3g}, above max_kl."
+            raise NoAnswer(status, cause)
+        return best
+
+    def _run(self, plan: Plan, fewest: float = 0) -> Sample | None:
+        """None if every rollout is forbidden. For a budget, the weight leaves at least so many effective rollouts."""
+        population = plan.run(self.settings)
+        declared = self.rollouts.simulator.min_cost
+        if declared is not None and population.least < declared - 1e-4 * abs(declared) - 1e-6:
+            cause = f"a path costs {population.least:.7g}, which is below min_cost"
+            raise InputError(cause, "Lower min_cost, or leave it out.", key=("simulator",))
+        if population.least < -LARGEST_COST:
+            cause = f"a path costs {population.least:.3g}, which is below {-LARGEST_COST:g}"
+            raise InputError(cause, "Scale the costs down.", key=("simulator",))
+        if population.least > LARGEST_COST:
+            return None
+        return Sample(population, self.weight or _weight_for(population, self.max_kl or 0, fewest))
+
+    def _resampling(self, plan: Plan, look_ahead: bool) -> Plan:
+        """For a budget, the guide falls by stages: scouts can see only so far past their own."""
+        scouting = Scouting(self.rollouts, self.weight or CARELESS, self.settings, self.attempt)
+        scout = Scouting.looking_ahead if look_ahead else Scouting.run
+        for _ in range(20 if self.max_kl else 0):
+            if (scouts := scout(scouting, SCOUTS)).least == math.inf:
+                break
+            if (guide := _weight_for(scouts, self.max_kl or 0, ENOUGH / 4)) > scouting.guide / 1.2:
+                break
+            scouting = replace(scouting, guide=guide)
+        found = scout(scouting, max(SCOUTS, plan.size // 10)).plan
+        return replace(plan, guide=found.guide, stops=found.stops, lookahead=found.lookahead)
+
+    def _pilot(self, plain: Sample | None, samples: int) -> Sample | None:
+        """A small sample along the routes that a search finds, if any matter."""
+        floor = self.rollouts.floor
+        if plain and plain.sees_all_above(floor) and not overspent(self.max_kl, plain.tally.estimates()["kl"]):
+            return None
+        weight = self.weight or _first_weight(plain, self.max_kl or 0)
+        random = np.random.default_rng([self.settings.seed or 0, PILOT_STREAM, self.attempt])
+        thoroughness = 1.0
+        if self.rollouts.traced is None:  # such a model may be slow, and a user who asks for few rollouts says so
+            thoroughness = float(np.clip(samples / PILOT, LEAST_THOROUGHNESS, 1))
+        known = self.known
+        pilot = None
+        for _ in range(MOST_SEARCHES if self.max_kl else 1):
+            log_z = replace(plain, weight=weight).log_z if plain else -math.inf
+            reach = _reach(log_z, floor, weight)
+            with limited_to(1):  # the fit must not depend on the number of threads
+                finds = Search(self.rollouts, weight, random, self.settings, thoroughness).run(reach)
+                fitting = Fitting(self.rollouts, weight, log_z, random, self.settings)
+                mixture = fitting.mixture(finds if known is None else np.dstack([known, finds]))
+            if mixture is None:
+                break
+            tried = self._run(replace(self._plan(PILOT, PILOT_STREAM), guide=weight, mixture=mixture), ENOUGH)
+            pilot = tried or pilot
+            if tried is None or abs(math.log(tried.weight / weight)) < SAME_WEIGHT:
+                break
+            known, weight = mixture.origins, tried.weight
+        return pilot
 
 
-def _attempt(problem: "Deceive", plan: Plan, resample: bool, settings: Settings) -> tuple[Population, Tally]:
-    population = plan.run(settings)
-    if (floor := problem.model.min_cost) is not None and population.least < floor - 1e-4 * abs(floor) - 1e-6:
-        cause = f"a path costs {population.least:.7g}, which is below min_cost"
-        raise InputError(cause, "Lower min_cost, or leave it out.", key=("simulator",))
-    if population.least < -LARGEST_COST:
-        cause = f"a path costs {population.least:.3g}, which is below {-LARGEST_COST:g}"
-        raise InputError(cause, "Scale the costs down.", key=("simulator",))
-    if population.least > LARGEST_COST:
-        raise Collapse(f"All {len(population):,} rollouts are forbidden by an infinite cost.")
-    tally = Tally.of(population, problem.weight or _weight_for(population, problem.max_kl or 0, 0))
-    if tally.collapse:
-        raise Collapse(f"The sample collapsed: {tally.collapse}.")
-    if not resample:
-        # Uneven weights hint at a longer tail, and nearly even ones leave room for a goal that is out of sight.
-        doubtful = tally.tail > 0.35 or not 5 * ENOUGH < tally.effective_samples < tally.samples / 2
-        scouting = Scouting(plan.rollouts, tally.weight, settings)
-        _require_no_cheaper(scouting.best(SCOUTS, thorough=True) if doubtful else scouting.run(SCOUTS), tally)
-    if overspent(problem, kl := tally.estimates()["kl"]):
-        status = "infeasible" if kl.low > (problem.max_kl or 0) else "failed"
-        raise NoAnswer(status, f"Avoiding the forbidden paths alone takes a KL of about {kl.value:.3g}, above max_kl.")
-    return population, tally
+def overspent(max_kl: float | None, kl: Estimate) -> bool:
+    return max_kl is not None and not kl.value <= max_kl * (1 + 1e-6) + 1e-14
 
 
-def overspent(problem: "Deceive", kl: Estimate) -> bool:
-    return problem.max_kl is not None and not kl.value <= problem.max_kl * (1 + 1e-6) + 1e-14
+def _better(old: Sample | None, new: Sample | None) -> Sample | None:
+    """The one that has not collapsed; else that which misses nothing of the other; else the more efficient."""
+    if old is None or new is None:
+        return old or new
+    if bool(old.tally.collapse) != bool(new.tally.collapse):
+        return new if old.tally.collapse else old
+    if old.lacks(new) != new.lacks(old):
+        return new if old.lacks(new) else old
+    return max(old, new, key=lambda sample: sample.efficiency)
 
 
-def _require_no_cheaper(scouts: Population, tally: Tally) -> None:
-    """A batch cannot see what it never drew. The scouts resample, and may find cheaper paths that matter."""
-    if scouts.least < tally.least_cost:
-        weights, units, _ = scouts.weights(flight := scouts.flights[0], tally.weight)
-        unit = units[0] + (tally.least_cost - scouts.least) / tally.weight - tally.log_mean
-        share = weights[flight.costs < tally.least_cost].sum() / len(scouts) * math.exp(min(unit, 700))
-        if share > max(3 * tally.relative_error, 0.01):
-            seen = f"none of {tally.samples:,.0f} costs below {tally.least_cost:.4g}"
-            raise Collapse(f"Cheap paths are too rare: {seen}, yet resampling found one of cost {scouts.least:.4g}.")
+def _reach(log_z: float, floor: float | None, weight: float) -> float:
+    """How far out a path at the floor could still matter, with room for starts that are less direct than the best."""
+    gain = math.inf if floor is None else max(-floor / weight - log_z, 0)
+    return float(np.clip(1.5 * math.sqrt(2 * gain), SHORTEST_REACH, LONGEST_REACH))
+
+
+def _first_weight(plain: Sample | None, budget: float) -> float:
+    """For the first search under a budget. Where the costs show no scale, it is low enough to put cost first."""
+    if plain is None:
+        return 1.0
+    if plain.tally.cost_deviation == 0:
+        return 1e-3 * plain.weight
+    return _weight_for(plain.population, budget, ENOUGH)
 
 
 def _weight_for(population: Population, budget: float, fewest: float) -> float:

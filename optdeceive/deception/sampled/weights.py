@@ -4,7 +4,7 @@ import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints
 
-DEFENCE = 0.2  # the share that is resampled as each plainer method would, in case the costs so far or ahead mislead
+DEFENCE = 0.2  # the share that is sampled as each plainer method would, in case costs, guesses or routes mislead
 
 
 def relative(logs: Floats) -> tuple[Floats, Floats]:
@@ -21,12 +21,13 @@ def tilted(costs: Floats, weight: float, least: Floats | float) -> Floats:
     return logs
 
 
-def targets_of(costs: Floats, log_shares: Floats | None, weight: float, aheads: list[Floats]) -> list[Floats]:
-    """Weights that average 1 in each island: under the reference, after the costs so far, and with each guess."""
+def targets_of(costs: Floats, log_shares: Floats | None, weight: float, ahead: Floats | None) -> list[Floats]:
+    """Weights that average 1 in each island: under the reference, after the costs so far, and with any guess."""
     logs = tilted(costs, weight, costs.min(axis=1, keepdims=True).astype(float))
     logs = logs if log_shares is None else logs + log_shares
     found = [np.ones(costs.shape) if log_shares is None else relative(log_shares)[0], relative(logs)[0]]
-    found += [relative(logs - ahead.reshape(costs.shape))[0] for ahead in aheads]
+    if ahead is not None:
+        found.append(relative(logs - ahead.reshape(costs.shape))[0])
     for weights in found:
         weights *= weights.shape[1] / np.maximum(weights.sum(axis=1, keepdims=True), 1)
     return found
@@ -34,8 +35,8 @@ def targets_of(costs: Floats, log_shares: Floats | None, weight: float, aheads: 
 
 def chances_of(targets: list[Floats]) -> Floats:
     """Each rollout's expected number of children."""
-    plainer = min(len(targets) - 1, 2)
-    shares = [DEFENCE] * plainer + [(1 - DEFENCE * plainer) / (len(targets) - plainer)] * (len(targets) - plainer)
+    plainer = len(targets) - 1
+    shares = [DEFENCE] * plainer + [1 - DEFENCE * plainer]
     chances = np.sum([share * target for share, target in zip(shares, targets, strict=True)], axis=0)
     return chances / chances.mean(axis=1, keepdims=True)  # it differs from 1 only where all paths are forbidden
 

@@ -32,6 +32,17 @@ class Trace(NamedTuple):
     runs: list[Run]
     tables: Floats
 
+    @property
+    def form(self) -> list[tuple[Stage, int, int]]:
+        """All but the numbers."""
+        return [run[:3] for run in self.runs]
+
+    def equals(self, other: "Trace") -> bool:
+        if self.form != other.form:
+            return False
+        numbers = [(ours.parameters, theirs.parameters) for ours, theirs in zip(self.runs, other.runs, strict=True)]
+        return all(np.array_equal(*pair, equal_nan=True) for pair in [*numbers, (self.tables, other.tables)])
+
 
 def _inputs(name: str, count: int) -> Traced:
     return Traced(np.array([[Node("input", REAL, detail=(name, at)) for at in range(count)]]))
