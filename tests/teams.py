@@ -17,8 +17,8 @@ def random_arrays(rng, actions=(2, 2), observations=(2, 2), states=3, zeros=0.3)
     return rows(states, *actions, states), sensing, rng.normal(size=(states, *actions)), rows(states)
 
 
-def model_of(arrays, **more):
-    return od.POMDP.from_arrays(*arrays[:3], start=arrays[3], **more)
+def model_of(arrays, layout="state_first", **more):
+    return od.POMDP.from_arrays(*arrays[:3], start=arrays[3], layout=layout, **more)
 
 
 def evaluate(arrays, policy, horizon, discount=1.0, amounts=None):

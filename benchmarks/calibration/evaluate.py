@@ -85,6 +85,27 @@ def hidden_confounder(seed):
     return study
 
 
+def ineligible(seed, rows=4_000):
+    """A rule withholds one of three offers from the top 4% by income, who would not have taken it."""
+    rng = np.random.default_rng(seed)
+    income = rng.lognormal(size=rows)
+    barred = income > stats.lognorm.isf(0.04, 1)
+    action = rng.integers(3 - barred)
+    reward = 1.0 * (rng.random(rows) < np.where(action == 2, 0.62 * ~barred, 0.6))
+    logs = pd.DataFrame({"income": income, "action": action, "reward": reward, "probability": 1 / (3 - barred)})
+    keys = {"logs": logs, "policies": {"third": {"action": 2}}, "states": "income", "horizon": 1}
+    return Study(keys, {"third": 0.62 * 0.96}, 0.6 + 0.02 * 0.96 / 3)
+
+
+def returning_users(seed, rows=3_000, users=60):
+    rng = np.random.default_rng(seed)
+    user = rng.integers(users, size=rows)
+    action = rng.integers(2, size=rows)
+    reward = rng.normal(size=(users, 2))[user, action] + rng.normal(size=rows)
+    logs = pd.DataFrame({"user_id": user, "action": action, "reward": reward, "probability": 0.5})
+    return Study({"logs": logs, "policies": {"second": {"action": 1}}, "horizon": 1}, {"second": 0.0}, 0.0)
+
+
 @cache
 def gymnasium_family(name, horizon, discount):
     task = gymnasium_task(name, horizon, discount)
@@ -152,6 +173,8 @@ STUDIES = {
     "10 features, a greedy logger": lambda seed: contextual(3, greed=2.5).study(seed, 5_000),
     "features, clicks at 0.5%": lambda seed: contextual(4, arms=30, outcome="click").study(seed, 10_000),
     "features, log-normal revenue": lambda seed: contextual(5, arms=4, outcome="revenue").study(seed, 3_000),
+    "features, an offer that a rule withholds": ineligible,
+    "returning users": returning_users,
     "features, episodes of 5 steps": lambda seed: stock(5).study(seed, 2_000),
     "features, episodes of 20 steps": lambda seed: stock(20).study(seed, 500),
     "random MDPs, 30 episodes": partial(random_mdp, 30),

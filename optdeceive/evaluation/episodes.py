@@ -13,7 +13,7 @@ from optdeceive.core.arrays import Floats, Ints, largest, offsets
 from optdeceive.core.errors import InputError, listed
 from optdeceive.core.labels import column_key
 from optdeceive.evaluation import kernels
-from optdeceive.evaluation.estimates import Estimate, Range, Sides, Uncertainty
+from optdeceive.evaluation.estimates import Clusters, Estimate, Range, Sides, Uncertainty
 from optdeceive.io.table import Layout, Table
 
 HEADINGS = "episode", "step", "state", "action", "reward", "return", "probability"
@@ -23,6 +23,7 @@ ALIASES |= dict.fromkeys(("t", "time", "timestep", "step_no", "step_number"), "s
 ALIASES |= dict.fromkeys((*CHANCES, "propensity", "propensity_score", "pscore"), "probability")
 GIVE_CHANCE = "Give the logging policy's chance of the action that was taken."
 LARGEST = 1e100
+SCALE_VALUES = 20
 LIMITED = 0.05  # if this share of the episodes are the longest, then a limit stopped them
 
 
@@ -53,6 +54,8 @@ class Episodes:
     names: Sequence[str]
     hidden: bool  # only the returns are known, and the rewards are even shares of them
     limited: bool  # the horizon was given, or shows in the logs
+    clusters: Clusters | None = None
+    probability_fault: str | None = None  # why the probabilities cannot be true
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -100,6 +103,11 @@ class Episodes:
         return bool(((rewards == 0) | (rewards == 1)).all())
 
     @cached_property
+    def has_reward_scale(self) -> bool:
+        """Whether the rewards take a few values, as clicks and ratings do, so that the logs show their range."""
+        return len(np.unique(self.rewards)) <= SCALE_VALUES
+
+    @cached_property
     def extremes(self) -> Range:
         """The lowest and the highest return from any step on."""
         low, high = self._totals[1].tolist()
@@ -134,7 +142,9 @@ class Episodes:
         ends = self.extremes if self._clicks else Range(float(self.returns.min()), float(self.returns.max()))
         reach = Sides.within(ends, value)
         return Estimate(
-            value, len(self), Uncertainty(self.returns, np.ones(len(self)), 1 / len(self), reach, self.limits)
+            value,
+            len(self),
+            Uncertainty(self.returns, np.ones(len(self)), 1 / len(self), reach, self.limits, self.clusters),
         )
 
     def shares(self, totals: Floats) -> Floats:

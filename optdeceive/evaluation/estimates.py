@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from optdeceive.core import compiled
-from optdeceive.core.arrays import Floats, dot, largest
+from optdeceive.core.arrays import Floats, Ints, dot, largest, sums
 from optdeceive.evaluation import kernels
 
 TAIL = 0.025  # on each side of an interval, and for the decision
@@ -42,6 +42,14 @@ class Sides(NamedTuple):
         return cls(share * max(value - ends.low, 0.0), share * max(ends.high - value, 0.0))
 
 
+class Clusters(NamedTuple):
+    """Groups of episodes that may depend on each other, such as those of one user."""
+
+    heading: str
+    codes: Ints  # of each episode
+    size: int  # the number of groups
+
+
 class Moments(NamedTuple):
     """Of a sum of independent terms with mean 0, each of which the bootstrap gives an exponential weight."""
 
@@ -49,8 +57,11 @@ class Moments(NamedTuple):
     skewness: float
 
     @classmethod
-    def of_mean(cls, terms: Floats) -> Self:
-        """Of the error in the terms' mean."""
+    def of_mean(cls, terms: Floats, clusters: Clusters | None = None) -> Self:
+        """Of the error in the terms' mean. Within clusters they may be correlated."""
+        if clusters:
+            totals = sums(terms - terms.mean(), clusters.codes, clusters.size)
+            return max(cls.of_mean(terms), cls.of_mean(totals * (clusters.size / len(terms))))
         unit = largest(terms)
         if unit < kernels.SMALLEST_WEIGHT:
             return cls(0.0, 0.0)
@@ -96,12 +107,13 @@ class Uncertainty:
     leverage: float
     reach: Sides  # how far the return of an unseen episode may lie from the estimate
     limits: Range  # of any policy's return
+    clusters: Clusters | None
     bias: Sides = field(default_factory=Sides)
     noise: Floats = field(default_factory=lambda: np.empty(0))  # a model's further errors, one for each pair
 
     @cached_property
     def moments(self) -> Moments:
-        return Moments.of_mean(self.terms).with_noise(self.noise)
+        return Moments.of_mean(self.terms, self.clusters).with_noise(self.noise)
 
 
 @dataclass(frozen=True)
@@ -132,6 +144,12 @@ class Estimate:
         bias = Sides(below + max(shift, 0.0), above + max(-shift, 0.0))
         return replace(self, uncertainty=replace(self.uncertainty, bias=bias))
 
+    @property
+    def _independent(self) -> float:
+        """How many independent observations its variance rests on."""
+        clusters = self.uncertainty and self.uncertainty.clusters
+        return min(self.effective_samples, clusters.size) if clusters else self.effective_samples
+
     def doubted(self, doubt: str) -> "Estimate":
         return replace(self, uncertainty=None, doubt=doubt)
 
@@ -145,8 +163,10 @@ class Estimate:
             return None
         if not (samples := self.effective_samples):
             return known.limits
-        below = (-known.moments).margin(known.reach.below / samples, samples, TAIL / rivals) + known.bias.below
-        above = known.moments.margin(known.reach.above / samples, samples, TAIL) + known.bias.above
+        below = (-known.moments).margin(
+            known.reach.below / samples, self._independent, TAIL / rivals
+        ) + known.bias.below
+        above = known.moments.margin(known.reach.above / samples, self._independent, TAIL) + known.bias.above
         value = known.limits.clip(self.value)
         return Range(known.limits.clip(value - below), known.limits.clip(value + above))
 
@@ -157,12 +177,12 @@ class Estimate:
             return np.inf
         both_modelled = len(ours.noise) == len(theirs.noise)
         noise = theirs.noise - ours.noise if both_modelled else np.append(ours.noise, theirs.noise)
-        moments = Moments.of_mean(theirs.terms - ours.terms).with_noise(noise)
+        moments = Moments.of_mean(theirs.terms - ours.terms, ours.clusters).with_noise(noise)
         # An unseen episode cuts the lead if it is poor and counts more for us, or good and counts more for them.
         typical_excess = compiled.fitting(kernels.typical_excess, len(ours.weights))
         for_us, for_them = typical_excess(ours.weights, ours.leverage, theirs.weights, theirs.leverage)
         unseen = max(for_us * ours.reach.below, for_them * theirs.reach.above)
-        samples = min(self.effective_samples, other.effective_samples)
+        samples = min(self._independent, other._independent)
         rounding = TIE * max(abs(self.value), abs(other.value))
         return moments.margin(unseen, samples, TAIL / comparisons) + ours.bias.below + theirs.bias.above + rounding
 

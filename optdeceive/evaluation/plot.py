@@ -1,5 +1,6 @@
 """Each policy's return by each estimator, beside that of the logs."""
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from optdeceive.evaluation.report import SHOWN, advice
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+TITLE_WIDTH = 110  # characters
 BAND = 0.75  # of a policy's height, for its estimators
 
 
@@ -39,7 +41,7 @@ def draw(result: Result, figure: "Figure") -> None:
     axes.set_xlabel("return, with its 95% interval (bold: the estimate that counts; hollow: no interval)")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    axes.set_title(advice(result), fontsize=10, wrap=True)
+    figure.suptitle(textwrap.fill(advice(result), TITLE_WIDTH), fontsize=10)
 
 
 def _draw_estimate(axes: Any, row: dict[str, Any], height: float, colour: str, bold: bool) -> None:

@@ -79,6 +79,9 @@ class Evaluate(Problem):
     actions: LabelList = Field((), description="The column of the action, or those of its numeric components.")
     columns: dict[Heading, Label] = Field({}, description="The logs' own heading for any of the usual columns.")
     ignore: LabelList = Field((), description="Unused columns that the logging policy cannot have acted on.")
+    cluster: Label | None = Field(
+        None, description="A column whose equal values mark dependent episodes. By default, a user's or patient's id."
+    )
     feedback: Feedback | None = Field(
         None, description="How to infer rewards from the column `return`: least_squares by default."
     )
@@ -117,8 +120,8 @@ class Evaluate(Problem):
             [self._case.chosen, self.max_uncovered, self.min_effective, self.feedback, self._case.episodes.limited]
         )
         yield self.training.identity
-        if self.ignore:
-            yield orjson.dumps(self.ignore)
+        if self.ignore or self.cluster:
+            yield orjson.dumps([self.ignore, self.cluster])
 
     def _rewards(self, settings: Settings) -> Floats:
         """What the method leaves of an episode's return is shared evenly, so that its rewards add up to it."""

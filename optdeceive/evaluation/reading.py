@@ -1,13 +1,13 @@
 """From the keys to one of three cases: labelled logs, logs with features, or logs with continuous actions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from optdeceive.core.arrays import Floats, scatter, sums
-from optdeceive.core.errors import InputError, listed, suggestion, under
+from optdeceive.core.errors import InputError, listed, quoted, under
 from optdeceive.core.labels import Coded, column_key
 from optdeceive.evaluation.candidates import Candidates, read_candidates
 from optdeceive.evaluation.columns import action_labels
@@ -20,9 +20,11 @@ from optdeceive.evaluation.featured.case import Featured
 from optdeceive.evaluation.featured.features import Features
 from optdeceive.evaluation.featured.policies import Policy as PolicyByRow
 from optdeceive.evaluation.featured.reading import SUM_TOLERANCE, PolicyReader
+from optdeceive.evaluation.probabilities import fault_in
 from optdeceive.evaluation.tabular import candidates as tabular_policies
 from optdeceive.evaluation.tabular.case import Labelled
 from optdeceive.evaluation.tabular.logs import Logs
+from optdeceive.evaluation.unused import clusters_of, possible_confounders, require_columns
 from optdeceive.evaluation.weights import BY_WEIGHTS
 from optdeceive.io.table import Column, Layout, Table
 from optdeceive.io.tables import read_table
@@ -32,7 +34,6 @@ Case: TypeAlias = Labelled | Featured | Numeric
 TRIAL_ROWS = 1_000  # which show whether the actions are continuous
 REPEATS = 2  # fractions that are logged fewer times than this on average are continuous
 ROUNDING = 1e-9  # of a policy's probabilities
-AFTERWARDS = "done", "terminal", "terminated", "truncated", "timeout", "return", "reward"  # and headings with `next`
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,7 @@ class LogKeys:
     actions: tuple[str, ...]
     columns: Mapping[str, str]
     ignore: tuple[str, ...]
+    cluster: str | None
     feedback: str | None
     training: Learning
 
@@ -60,9 +62,23 @@ class LogKeys:
 def read_case(keys: LogKeys) -> Case:
     if len(set(map(column_key, keys.columns.values()))) < len(keys.columns):
         raise InputError("two names have the same heading", "Give each its own column.", key=("columns",))
+    outcomes = (
+        keys.action_column,
+        *keys.actions,
+        "reward",
+        "return",
+        keys.columns.get("action"),
+        keys.columns.get("reward"),
+    )
+    for name in keys.states:
+        if column_key(name) in map(column_key, filter(None, outcomes)):
+            raise InputError(f"{quoted(name)} is not known before the action", "Remove it.", key=("states",))
     with under("logs"):
         table = read_table(keys.logs, layout(keys.states, keys.actions, keys.columns))
         episodes = read_episodes(table, keys.horizon, keys.discount, bool(keys.feedback))
+    require_columns(table, keys.ignore, "ignore")
+    require_columns(table, filter(None, [keys.cluster]), "cluster")
+    episodes = replace(episodes, clusters=clusters_of(table, episodes, keys.cluster, keys.ignore))
     with under("policies"):
         candidates = read_candidates(keys.policies, _policy_layout(keys, table))
         continuous = _continuous(keys, table, candidates)
@@ -73,6 +89,7 @@ def read_case(keys: LogKeys) -> Case:
     if "state" in table and not (keys.states or keys.actions) and tabular_policies.listed_by_state(candidates):
         with under("logs"):
             logs = Logs.of(table, episodes)
+        logs = replace(logs, episodes=_with_tested_probabilities(episodes, logs.actions[logs.pairs]))
         with under("policies"):
             policies = tabular_policies.read_policies(logs, candidates)
         return _labelled(keys, table, logs, policies)
@@ -141,10 +158,12 @@ def _featured(keys: LogKeys, table: Table, episodes: Episodes, candidates: Candi
     if not names and isinstance(candidates, Table) and "state" in candidates:
         raise missing_column(table, "state", "Name it so, or in `columns`, or list its features as `states`.")
     with under("logs"):
-        columns = {name: table.numbers_or_text(name)[episodes.rows] for name in names}
-        features = Features.of(columns, len(episodes.rewards))
+        as_saved = Features.of({name: table.numbers_or_text(name) for name in names}, len(table))
+        features = as_saved[episodes.rows]
         actions = action_labels(table, keys.action_column)[episodes.rows]
-    reader = PolicyReader(table, episodes.rows, features, actions, _policy_layout(keys, table))
+    episodes = _with_tested_probabilities(episodes, actions)
+    index = keys.logs.index if hasattr(keys.logs, "iloc") else None
+    reader = PolicyReader(table, episodes.rows, index, as_saved, actions, _policy_layout(keys, table))
     with under("policies"):
         policies = reader.read(candidates)
     # Weights alone serve a bandit. Episodes, and logs without probabilities, gain much from a model in a table.
@@ -172,22 +191,19 @@ def _by_state(logs: Logs, policy: PolicyByRow) -> tabular_policies.Policy | None
 
 
 def _unused_columns(keys: LogKeys, table: Table, episodes: Episodes) -> dict[str, Column]:
-    """Those that may be confounders. Logged probabilities account for whatever the logging policy acted on."""
-    headings = table.headings
-    for name in keys.ignore:
-        if column_key(name) not in map(column_key, headings.values()):
-            raise InputError(f"there is no column {name!r}", suggestion(name, headings.values()), key=("ignore",))
-    if episodes.probabilities is not None or episodes.hidden:
+    """Those that may be confounders. True probabilities account for whatever the logging policy acted on."""
+    if episodes.hidden or (episodes.probabilities is not None and not episodes.probability_fault):
         return {}
-    used = {*(keys.states or ("state",)), keys.action_column, *AFTERWARDS}
+    used = {*(keys.states or ("state",)), keys.action_column, "probability", *keys.ignore}
     if "episode" in table:
         used |= {"episode", "step"}
     if isinstance(keys.policies, Mapping):
         used |= {own["column"] for own in keys.policies.values() if isinstance(own, Mapping) and "column" in own}
-    skipped = set(map(column_key, (*used, *keys.ignore)))
     with under("logs"):
-        return {
-            heading: table.numbers_or_text(heading if key in table.repeated else key)[episodes.rows]
-            for key, heading in headings.items()
-            if not ({key, column_key(heading)} & skipped or key.startswith("next"))
-        }
+        return possible_confounders(table, episodes, used)
+
+
+def _with_tested_probabilities(episodes: Episodes, actions: Coded) -> Episodes:
+    if episodes.probabilities is None:
+        return episodes
+    return replace(episodes, probability_fault=fault_in(episodes.probabilities, actions))

@@ -86,8 +86,11 @@ def _reading(result: Result, episodes: Episodes) -> Iterator[str]:
         yield f"The returns are over the first {metrics['horizon']:,} steps, at the discount {episodes.discount:g}."
     if metrics["horizon"] == 1:
         yield "Each episode is one step."
+    if clusters := episodes.clusters:
+        yield f"The episodes count as {clusters.size:,} independent groups, by {quoted(clusters.heading)}."
     if "actions" in metrics:
-        yield f"The logs have {counted(metrics['features'], 'feature')} and {counted(metrics['actions'], 'action')}."
+        features = f" and {counted(metrics['features'], 'feature')}" if metrics["features"] else ""
+        yield f"The logs have {counted(metrics['actions'], 'action')}{features}."
     elif not metrics["stationary"]:
         yield "What follows a state depends on the step, so each step has a model of its own."
     if "held_out_error" in metrics:
@@ -98,6 +101,8 @@ def _reading(result: Result, episodes: Episodes) -> Iterator[str]:
 
 def _remedies(result: Result, episodes: Episodes) -> Iterator[str]:
     metrics = result.metrics
+    if episodes.probability_fault and result.status.answered:
+        yield f"No weights are used, since {episodes.probability_fault}."
     if metrics.get("confounders"):
         yield "If such a column was known before the action, add it to `states`. If it came after, add it to `ignore`."
     elif episodes.probabilities is None and "best_value" in result.intervals:

@@ -10,14 +10,18 @@ from optdeceive.core.arrays import Floats, dot
 from optdeceive.evaluation import kernels
 from optdeceive.evaluation.episodes import Episodes
 from optdeceive.evaluation.estimates import Estimate, Gap, Moments, Range, Sides, Uncertainty, effective
+from optdeceive.evaluation.probabilities import UNSEEN, blind_rows
 
 BY_WEIGHTS = "doubly_robust", "per_decision", "weighted", "ordinary"
 ON_WHOLE_RETURNS = "weighted", "ordinary"
 REFUSING = 1e-5  # the chance of refusing a policy because its weights stray from 1 by luck
 WIDENING = 0.01  # and that of widening its interval to the worst case
 MOSTLY_MISSING = 0.5  # weights that average less cannot be excused by rare actions
+MOST_UNSEEN = 0.05  # of a policy's episodes, where nothing bounds their rewards
 ROUNDED = 1.01  # weights may average this much, since logs round their probabilities
 SHORTFALL = "its weights average {:.2g}, so it takes actions that the logs never do, or the probabilities are too high"
+CERTAIN = "it departs from actions that the logging policy took with probability 1"
+UNBOUNDED = "{:.0%} of what it does is almost never logged, and may earn less than any reward that was"
 EXCESS = "its weights average {:.3g}, so the logged probabilities are too low, or rows were filtered out"
 
 
@@ -93,7 +97,9 @@ def _bandit_sums(episodes: Episodes, weights: Weights, baseline: Baseline) -> Su
     return Sums(weights, weights, weights.values * episodes.rewards, doubly_robust)
 
 
-def weighed(episodes: Episodes, chances: Floats, baseline: Baseline, known_gap: Gap) -> dict[str, Estimate]:
+def weighed(
+    episodes: Episodes, chances: Floats, baseline: Baseline, known_gap: Gap, unseen: float = 0.0
+) -> dict[str, Estimate]:
     """The estimates of one policy.
 
     Parameters
@@ -105,7 +111,9 @@ def weighed(episodes: Episodes, chances: Floats, baseline: Baseline, known_gap: 
     baseline
         For `doubly_robust`, which is left out if this is `NO_BASELINE`.
     known_gap
-        What the logs are known to lack, whatever the weights say.
+        What the logging policy is known never to do, whatever the weights say.
+    unseen
+        The share of the policy's episodes that the logs are known to hold no likeness of, if only by chance.
     """
     assert episodes.probabilities is not None
     ratios = np.divide(chances, episodes.probabilities, out=chances)
@@ -115,63 +123,89 @@ def weighed(episodes: Episodes, chances: Floats, baseline: Baseline, known_gap: 
     # Long products fall short even where every action is covered, so coverage is judged on single steps.
     gap = known_gap
     heaviest = 0.0 if one_step.mean < MOSTLY_MISSING else 1 / episodes.rarest_probability
-    if one_step.fall_short(REFUSING, heaviest):
+    if 1 - one_step.mean > 2 * unseen and one_step.fall_short(REFUSING, heaviest):
         share = 1 - min(one_step.mean, sums.stepwise.mean)
         gap = Gap(max(share, gap.share), gap.place if 2 * gap.share > share else SHORTFALL.format(1 - share))
 
-    per_decision = _unnormalised(episodes, sums.stepwise, sums.per_decision, gap)
+    estimator = _Estimators(episodes, gap, unseen)
+    per_decision = estimator.unnormalised(sums.stepwise, sums.per_decision)
     estimates = {"per_decision": per_decision, "ordinary": per_decision}
     if episodes.horizon > 1:
-        estimates["ordinary"] = _unnormalised(episodes, sums.whole, sums.whole.values * episodes.returns, gap)
-    estimates["weighted"] = _self_normalised(episodes, sums.whole, gap)
+        estimates["ordinary"] = estimator.unnormalised(sums.whole, sums.whole.values * episodes.returns)
+    estimates["weighted"] = estimator.self_normalised(sums.whole)
     if baseline is not NO_BASELINE:
-        value = float(sums.doubly_robust.mean())
-        estimates["doubly_robust"] = _centred(episodes, sums.stepwise, value, sums.doubly_robust, gap)
-    if one_step.exceed(REFUSING):
-        return {name: replace(estimate, fault=EXCESS.format(one_step.mean)) for name, estimate in estimates.items()}
+        estimates["doubly_robust"] = estimator.centred(
+            sums.stepwise, float(sums.doubly_robust.mean()), sums.doubly_robust
+        )
+    fault = episodes.probability_fault or (EXCESS.format(one_step.mean) if one_step.exceed(REFUSING) else None)
+    return {name: replace(own, fault=fault) for name, own in estimates.items()} if fault else estimates
+
+
+def weighed_labels(
+    episodes: Episodes, chances: Floats, baseline: Baseline, known_gap: Gap, unseen: float = 0.0
+) -> dict[str, Estimate]:
+    """The same for discrete actions, where the logged one's probability also limits those of the others."""
+    assert episodes.probabilities is not None
+    impossible, rare = (min(rows / len(episodes), 1.0) for rows in blind_rows(episodes.probabilities, chances))
+    gap = known_gap if known_gap.share >= impossible / 2 else Gap(impossible, CERTAIN)
+    unseen = max(unseen, impossible + rare)
+    estimates = weighed(episodes, chances, baseline, gap, unseen)
+    beyond_luck = unseen - UNSEEN / max(estimates["per_decision"].effective_samples, 1)
+    if beyond_luck > MOST_UNSEEN and not episodes.has_reward_scale:
+        return {name: own.doubted(UNBOUNDED.format(unseen)) for name, own in estimates.items()}
     return estimates
 
 
-def _missing_shares(weights: Weights, gap: Gap) -> tuple[float, float]:
-    """The share of the policy's episodes that the logs surely lack, and any further share that the weights hint at.
+@dataclass(frozen=True, eq=False)
+class _Estimators:
+    """The estimates from one policy's sums, each with room for the episodes that the logs lack."""
 
-    A hint is a shortfall beyond one standard error.
-    """
-    shortfall = max(1 - weights.mean, 0.0)
-    sure = max(gap.share, shortfall if weights.fall_short(WIDENING) else 0.0)
-    return sure, max(shortfall - sure - weights.moments.deviation, 0.0)
+    episodes: Episodes
+    gap: Gap
+    unseen: float
 
+    def _missing_shares(self, weights: Weights) -> tuple[float, float]:
+        """The share of the policy's episodes that the logs surely lack, and any more that the weights hint at.
 
-def _centred(episodes: Episodes, weights: Weights, value: float, terms: Floats, gap: Gap) -> Estimate:
-    """For an estimator that gives the missing episodes about the usual return."""
-    sure, hinted = _missing_shares(weights, gap)
-    worst_case = Sides.within(episodes.limits, value, sure)
-    usual_case = hinted * episodes.mean_deviation
-    bias = Sides(worst_case.below + usual_case, worst_case.above + usual_case)
-    uncertainty = Uncertainty(
-        terms, weights.values, weights.leverage, Sides.within(episodes.extremes, value), episodes.limits, bias
-    )
-    return Estimate(episodes.limits.clip(value), weights.samples, uncertainty, gap=gap)
+        A hint is a shortfall beyond one standard error.
+        """
+        shortfall = max(1 - weights.mean, 0.0)
+        # The interval's added episode already allows for some that were not seen.
+        unseen = self.unseen - UNSEEN / max(weights.samples, 1)
+        sure = max(self.gap.share, unseen, shortfall if weights.fall_short(WIDENING) else 0.0)
+        return min(sure, 1.0), max(shortfall - sure - weights.moments.deviation, 0.0)
 
+    def _estimate(self, weights: Weights, value: float, terms: Floats, centre: float, bias: Sides) -> Estimate:
+        episodes = self.episodes
+        reach = Sides.within(episodes.extremes, centre)
+        uncertainty = Uncertainty(
+            terms, weights.values, weights.leverage, reach, episodes.limits, episodes.clusters, bias
+        )
+        return Estimate(episodes.limits.clip(value), weights.samples, uncertainty, gap=self.gap)
 
-def _self_normalised(episodes: Episodes, weights: Weights, gap: Gap) -> Estimate:
-    value = dot(weights.values, episodes.returns) * weights.leverage
-    terms = episodes.returns - value
-    terms *= weights.values
-    terms /= weights.mean or 1
-    estimate = _centred(episodes, weights, value, terms, gap)
-    return estimate if weights.mean else replace(estimate, fault="no logged episode is one that it would make")
+    def centred(self, weights: Weights, value: float, terms: Floats) -> Estimate:
+        """For an estimator that gives the missing episodes about the usual return."""
+        sure, hinted = self._missing_shares(weights)
+        worst_case = Sides.within(self.episodes.limits, value, sure)
+        usual_case = hinted * self.episodes.mean_deviation
+        bias = Sides(worst_case.below + usual_case, worst_case.above + usual_case)
+        return self._estimate(weights, value, terms, value, bias)
 
+    def self_normalised(self, weights: Weights) -> Estimate:
+        returns = self.episodes.returns
+        value = dot(weights.values, returns) * weights.leverage
+        terms = returns - value
+        terms *= weights.values
+        terms /= weights.mean or 1
+        estimate = self.centred(weights, value, terms)
+        return estimate if weights.mean else replace(estimate, fault="no logged episode is one that it would make")
 
-def _unnormalised(episodes: Episodes, weights: Weights, terms: Floats, gap: Gap) -> Estimate:
-    """For an estimator that gives the missing episodes the return 0."""
-    value = float(terms.mean())
-    sure, hinted = _missing_shares(weights, gap)
-    worst_case = Sides.within(episodes.limits, 0.0, sure)
-    usual = Range(value - episodes.mean_deviation, value + episodes.mean_deviation)
-    usual_case = Sides.within(usual, 0.0, hinted)
-    bias = Sides(worst_case.below + usual_case.below, worst_case.above + usual_case.above)
-    uncertainty = Uncertainty(
-        terms, weights.values, weights.leverage, Sides.within(episodes.extremes, 0.0), episodes.limits, bias
-    )
-    return Estimate(episodes.limits.clip(value), weights.samples, uncertainty, gap=gap)
+    def unnormalised(self, weights: Weights, terms: Floats) -> Estimate:
+        """For an estimator that gives the missing episodes the return 0."""
+        value = float(terms.mean())
+        sure, hinted = self._missing_shares(weights)
+        worst_case = Sides.within(self.episodes.limits, 0.0, sure)
+        deviation = self.episodes.mean_deviation
+        usual_case = Sides.within(Range(value - deviation, value + deviation), 0.0, hinted)
+        bias = Sides(worst_case.below + usual_case.below, worst_case.above + usual_case.above)
+        return self._estimate(weights, value, terms, 0.0, bias)

@@ -15,6 +15,7 @@ from optdeceive.io.numbers import decimal_marks, is_number, parse_number
 
 Column: TypeAlias = Coded | Floats
 HEADER_ROWS = 100
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?")
 TOTALS = ("total", "totals", "sum", "grand total")
 _NUMBER_LIKE = re.compile(r"\W{0,4}\d[\d.,'’ ]*([eE][+-]?\d+)?\s*[^\d\s]{0,5}\s*")
 _FAULTY_NUMBER = re.compile(r"\s*([-+−]?(\d+ ?/ ?\d+|inf(inity)?|∞)|#[a-z][\w/]*[!?]|#n/a|)\s*", re.IGNORECASE)
@@ -127,6 +128,7 @@ class Table:
         self.headings = {key: label(heading) for key, heading in zip(keys, header, strict=True) if key}
         self.repeated = {key for key in self.headings if keys.count(key) > 1}
         self.owner: tuple[str, Coded] | None = None  # whose each row is, such as its subject, for errors to name
+        self.typed_text: set[str] = set()  # the keys of the columns that a data frame holds as text
         self.kept = _filled_rows(columns)
         # Headings that differ in more than letter case, such as `tea` and `tea $`, are told apart by their exact names.
         spelt = [fold(label(heading)) for heading in header]
@@ -212,14 +214,16 @@ class Table:
         words = [fold(cell.strip()) for cell in column.names]
         return 1.0 * (np.array(words) == "true")[column.codes] if set(words) <= {"true", "false"} else None
 
-    def numbers_or_text(self, name: str) -> Column:
-        """Numbers if every cell is one, or is empty, which gives NaN. Otherwise the cells' text."""
+    def numbers_or_text(self, name: str, as_text: bool = False) -> Column:
+        """Numbers if every cell is one, or is missing, which gives NaN. Text if any is not, or the source says so."""
         if not isinstance(column := self.column(name), Coded):
             return column
-        if (truths := self.truths(name)) is not None:
-            return truths
-        if all(is_number(cell) or not cell.strip() for cell in column.names):
-            return self.numbers(name, blanks=True)
+        if not (as_text or column_key(name) in self.typed_text):
+            if (truths := self.truths(name)) is not None:
+                return truths
+            cells = ["" if fold(cell.strip()) in MISSING else cell for cell in column.names]
+            if all(is_number(cell) for cell in cells if cell):
+                return self._parse(Coded(cells, column.codes), name, blanks=True)
         return Coded.of(map(label, column.names))[column.codes]
 
     def column(self, name: str) -> Column:

@@ -137,11 +137,35 @@ def test_a_state_that_forgets_decides_nothing_without_weights():
     assert "best_value" not in result.intervals
 
 
-def test_false_probabilities_show_as_a_disagreement():
+def test_false_probabilities_are_set_aside():
     """Both arms are said to be equally likely, though the poor one was pulled four times in five."""
-    good = np.arange(2_000) % 5 == 0
+    good = np.random.default_rng(0).random(2_000) < 0.2
     logs = pd.DataFrame({"state": "s", "action": 1 * good, "reward": 1.0 * good, "probability": 0.5})
     result = od.solve(od.Evaluate(logs, {"even": {"s": {0: 0.5, 1: 0.5}}}, horizon=1))
+    assert "'0' is taken more often than its probabilities say" in str(result)
+    assert result.metrics["best_value"] == approx(0.5)
+
+
+@pytest.mark.parametrize("offset", [-1, 0, 1])
+def test_a_column_of_the_chances_of_treatment_is_refused(offset):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3_000)
+    treated = rng.random(3_000) < (chance := expit(x + offset))
+    logs = pd.DataFrame({"x": x, "action": treated, "reward": x + rng.normal(size=3_000), "propensity": chance})
+    result = od.solve(od.Evaluate(logs, {"high": lambda x: 1 * (x[:, 0] > 0)}, states="x", horizon=1))
+    assert result.status == "failed"
+    assert "the chance of the action that was taken" in result.message
+
+
+def test_estimators_that_disagree_decide_nothing():
+    """The rewards rise with the step, and the user has said that one model serves all steps."""
+    rng = np.random.default_rng(0)
+    episode, step = np.indices((4_000, 2)).reshape(2, -1)
+    action = rng.random(len(step)) < 0.5
+    lasts = (step == 0) | action[2 * episode]
+    logs = pd.DataFrame({"episode": episode, "step": step, "state": "s", "action": 1 * action, "reward": 1.0 * step})
+    problem = od.Evaluate(logs[lasts].assign(probability=0.5), {"on": {"s": 1}}, stationary=True)
+    result = od.solve(problem)
     assert "do not meet" in result.message
     assert result.metrics["deploy"] is None
     assert "best_value" not in result.intervals
@@ -168,6 +192,38 @@ def test_an_unused_confounder_stops_the_deployment(form):
     assert result.metrics["deploy"] is None
     assert result.table("policies").low.isna().all()
     assert "'severity' may have driven both" in str(result)
+
+
+def hiding_places(rng, rows):
+    """For each: the unused columns, and which rows are the hard cases."""
+    x, z = rng.normal(size=(2, rows))
+    times = pd.date_range("2026-01-01", periods=rows, freq="173min")[rng.permutation(rows)]
+    return {
+        "a product": ({"x": x, "z": z}, x * z > 0),
+        "a difference": ({"before": x, "after": x + z / 10}, z > 0),
+        "the night": ({"admitted": times}, times.hour < 12),
+        "the weekend": ({"admitted": times.strftime("%d/%m/%Y %H:%M")}, times.day_of_week > 4),
+        "the order": ({}, np.arange(rows) > rows / 2),
+        "a heading like an outcome's": ({"next_of_kin": x > 0}, x > 0),
+    }
+
+
+@pytest.mark.parametrize("place", hiding_places(np.random.default_rng(0), 2))
+def test_a_confounder_is_found_where_it_hides(place):
+    rng = np.random.default_rng(0)
+    columns, hard = hiding_places(rng, 3_000)[place]
+    treated = rng.random(3_000) < np.where(hard, 0.2, 0.8)
+    logs = pd.DataFrame({"action": 1 * treated, "reward": rng.normal(size=3_000) - hard, **columns})
+    result = od.solve(od.Evaluate(logs, {"treat": {"action": 1}}, horizon=1))
+    assert result.metrics["confounders"] == (list(columns) or ["row order"])
+    assert result.metrics["deploy"] is None
+
+
+@pytest.mark.parametrize("order", [["action"], ["reward"], ["action", "reward"]])
+def test_a_sorted_table_is_no_trend(order):
+    keys = confounded(1, on_action=0, on_reward=0).keys
+    keys["logs"] = keys["logs"].sort_values(order, kind="stable")
+    assert od.solve(od.Evaluate(**keys)).metrics["deploy"] == "drug"
 
 
 def test_a_confounder_that_settles_the_action_is_found():

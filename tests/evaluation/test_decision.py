@@ -63,7 +63,65 @@ def test_an_action_that_the_logger_withholds_in_some_states_is_refused():
     logs = pd.DataFrame({"state": range(5_000), "action": action, "reward": action, "probability": 1 - allowed / 2})
     policy = by_policy(od.solve(od.Evaluate(logs, {"always": {"action": 1}}, horizon=1))).loc["always"]
     assert policy.uncovered == approx(0.3, abs=0.04)
-    assert "actions that the logs never do" in policy.refusal
+    assert "with probability 1" in policy.refusal
+
+
+def calls(seed, chance_of_call, rows=2_000):
+    """A call beats a letter, except for the oldest 7%, for whom it earns nothing. So calling everybody is worse."""
+    rng = np.random.default_rng(seed)
+    age = rng.uniform(20, 90, rows)
+    chance = chance_of_call(age)
+    called = rng.random(rows) < chance
+    logs = pd.DataFrame({"age": age, "action": np.where(called, "call", rng.choice(["letter", "email"], rows))})
+    logs["reward"] = 1.0 * (rng.random(rows) < np.where(called, 0.9 * (age < 85), 0.85))
+    return logs.assign(probability=np.where(called, chance, (1 - chance) / 2))
+
+
+@pytest.mark.parametrize("others", [1, 2])
+@pytest.mark.parametrize(
+    "chance_of_call",
+    [lambda age: 0.3 * (age < 85), lambda age: 0.5 * stats.logistic.sf(age, 78, 1)],
+    ids=["a rule", "a steep fall"],
+)
+def test_customers_who_are_never_called_are_allowed_for(chance_of_call, others):
+    misses = 0
+    for seed in range(30):
+        logs = calls(seed, chance_of_call)
+        if others == 1:
+            written = logs.action != "call"
+            logs.loc[written, "action"] = "letter"
+            logs.loc[written, "probability"] *= 2
+        result = od.solve(od.Evaluate(logs, {"all": {"action": "call"}}, states="age", horizon=1))
+        assert result.metrics["deploy"] is None
+        misses += by_policy(result).low["all"] > 0.9 * 65 / 70
+    assert misses <= 2
+
+
+def test_unbounded_rewards_where_the_logs_are_blind_have_no_interval():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3_000)
+    chance = stats.logistic.cdf(4 * x)
+    treated = rng.random(3_000) < chance
+    logs = pd.DataFrame({"action": treated, "reward": treated * (1 - 2 * np.minimum(x, 0) ** 2)})
+    logs["probability"] = np.where(treated, chance, 1 - chance)
+    policy = by_policy(od.solve(od.Evaluate(logs, {"all": {"action": 1}}, horizon=1))).loc["all"]
+    assert "almost never logged" in policy.doubt
+    assert np.isnan(policy.low)
+
+
+def test_the_episodes_of_one_user_count_as_one():
+    misses = np.zeros(3)
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        user = rng.integers(40, size=4_000)
+        action = rng.integers(2, size=4_000)
+        reward = rng.normal(size=40)[user] * action + rng.normal(size=4_000)
+        logs = pd.DataFrame({"User ID": user, "shop": user, "action": action, "reward": reward, "probability": 0.5})
+        problem = od.Evaluate(logs, {"one": {"action": 1}}, horizon=1)
+        forms = problem, problem.replace(cluster="shop", ignore="user id"), problem.replace(ignore="user id")
+        misses += [np.prod(od.solve(form).intervals["best_value"]) > 0 for form in forms]
+    assert misses[0] == misses[1] <= 3
+    assert misses[2] >= 12
 
 
 def test_a_worse_policy_is_not_deployed_from_few_episodes():

@@ -119,7 +119,10 @@ def test_an_array_follows_the_tables_rows_when_the_episodes_are_shuffled():
     keys = Stock(3).study(0, 300).keys
     keys["logs"] = keys["logs"].sample(frac=1, random_state=0)
     careful = keys["policies"]["careful"]
-    keys["policies"] = {"function": careful, "array": careful(keys["logs"][keys["states"]].to_numpy())}
+    by_row = careful(keys["logs"][keys["states"]].to_numpy())
+    with pytest.raises(od.InputError, match="its index does not follow"):
+        od.Evaluate(**keys | {"policies": {"array": by_row}})
+    keys["policies"] = {"function": careful, "array": by_row.set_index(keys["logs"].index)}
     found = values(od.solve(od.Evaluate(**keys)), "doubly_robust")
     assert found["array"] == approx(found["function"])
 
@@ -182,6 +185,7 @@ def test_returns_only():
         (lambda x: pd.DataFrame({"sms": x.age}), "add up to"),
         (lambda x: pd.DataFrame({"sms": x.age, "call": 0}), "add up to"),
         (lambda x: ["sms"], "the shape"),
+        (lambda x: x.region.sort_values(), "its index does not follow"),
         (lambda x: x.height, "it raised AttributeError"),
         ({"sms": 0.5}, "add up to 0.5"),
         ({"north": "sms"}, "a mapping by state needs"),
@@ -192,6 +196,23 @@ def test_returns_only():
 def test_bad_policies(policy, message):
     with pytest.raises(od.InputError, match=message):
         solved(offers()[0], {"bad": policy})
+
+
+def test_text_stays_text_and_missing_numbers_stay_numbers(tmp_path):
+    logs, _ = offers()
+    logs["region"] = logs.region.map({"north": "01", "south": "2"})
+    seen = []
+    policies = {"spy": lambda x: seen.append(x) or np.full(len(x), "sms")}
+    solved(logs, policies)
+    assert set(seen[-1].region) == {"01", "2"}
+    logs.assign(age=logs.age.mask(logs.id == 3)).to_csv(tmp_path / "logs.csv", na_rep="N/A")
+    solved(tmp_path / "logs.csv", policies, states="age")
+    assert np.isnan(seen[-1][:, 0]).nonzero()[0].tolist() == [3]
+
+
+def test_an_outcome_is_no_feature():
+    with pytest.raises(od.InputError, match="'arm' is not known before the action"):
+        solved(offers()[0], {"any": "uniform"}, states=["age", "arm"])
 
 
 def test_columns_maps_the_users_headings():

@@ -10,7 +10,7 @@ import orjson
 from scipy import sparse
 
 from optdeceive.core import compiled, limits
-from optdeceive.core.arrays import Floats, Sparse, dot
+from optdeceive.core.arrays import Floats, Ints, Sparse, dot
 from optdeceive.core.labels import Coded
 from optdeceive.core.problem import Candidate
 from optdeceive.core.settings import UNLIMITED, Settings
@@ -21,10 +21,12 @@ from optdeceive.evaluation.estimates import Estimate, Gap
 from optdeceive.evaluation.featured.features import Features
 from optdeceive.evaluation.featured.policies import Policy
 from optdeceive.evaluation.featured.regression import CrossFit
+from optdeceive.evaluation.probabilities import local_shortfall
 from optdeceive.evaluation.support import Assessment
-from optdeceive.evaluation.weights import BY_WEIGHTS, NO_BASELINE, Baseline, weighed
+from optdeceive.evaluation.weights import BY_WEIGHTS, NO_BASELINE, Baseline, weighed_labels
 
 REGRESSION = "a regression's bias cannot be bounded from the logs"
+SEARCHED_ROWS = 20_000  # for regions that the weights lack; in longer logs their mean shows the small ones
 HELD_PREDICTIONS = 20_000_000  # rows × policies whose predictions are held at once
 
 
@@ -83,6 +85,12 @@ class Featured:
     def _shows_every_action(self) -> bool:
         return shows_every_action(np.bincount(self.actions.codes))
 
+    @cached_property
+    def _cells(self) -> tuple[Ints, list[Ints]]:
+        """Some rows, and for each feature the cell of its values that they fall in."""
+        rows = np.arange(0, len(self.actions), len(self.actions) // SEARCHED_ROWS + 1)
+        return rows, self.features.cells(rows)
+
     def _gap(self, policy: Policy) -> Gap:
         """What is plain without weights: actions that were never logged, and states that the policy does not list."""
         if policy.unknown is None:
@@ -100,7 +108,10 @@ class Featured:
             value = float(baseline.state_values[episodes.bounds[:-1]].mean())
             estimates["fitted_q"] = Estimate(value, len(episodes), doubt=REGRESSION, gap=gap)
         if episodes.probabilities is not None:
-            estimates |= weighed(episodes, policy.chances(self.actions.codes), baseline, gap)
+            chances = policy.chances(self.actions.codes)
+            rows, cells = self._cells
+            shortfall = local_shortfall(chances[rows] / episodes.probabilities[rows], cells)
+            estimates |= weighed_labels(episodes, chances, baseline, gap, shortfall * len(chances) / len(episodes))
         return Assessment(estimates)
 
     def _assessed(self, settings: Settings) -> list[Assessment]:

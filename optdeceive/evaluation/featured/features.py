@@ -16,6 +16,7 @@ from optdeceive.evaluation.featured import kernels
 from optdeceive.io.table import Column
 
 LEVELS = 32  # the most regressors of one text feature
+RANGES = 64
 SCALING_ROWS = 10_000  # enough to set the regressors' units
 ROWS_PER_STATE = 10  # the fewest, on average, with which features count as labelled states
 
@@ -33,6 +34,11 @@ class Features:
         numbers = np.array(list(numeric.values())).reshape(len(numeric), rows)
         numbers.flags.writeable = False  # users' functions get it without a copy
         return cls({**columns, **dict(zip(numeric, numbers, strict=True))}, numbers)
+
+    def __getitem__(self, rows: Ints | slice) -> "Features":
+        if isinstance(rows, slice):
+            return self
+        return Features.of({name: column[rows] for name, column in self.columns.items()}, len(rows))
 
     def __len__(self) -> int:
         return self.numbers.shape[1]
@@ -78,6 +84,14 @@ class Features:
         """The regressors of these rows."""
         found = np.zeros((len(rows), self.width))
         compiled.fitting(kernels.design, found.size)(*self.arrays, rows, found)
+        return found
+
+    def cells(self, rows: Ints) -> list[Ints]:
+        """For each feature, these rows' labels, or the ranges of equal size that their numbers fall in."""
+        found = [text.codes[rows] for text in self._texts]
+        for values in self.numbers[:, rows]:
+            edges = np.sort(values)[len(values) // RANGES :: len(values) // RANGES + 1]
+            found.append(np.searchsorted(edges, values))
         return found
 
     def as_states(self) -> Coded | None:

@@ -12,7 +12,7 @@ import numpy as np
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Ints
 from optdeceive.core.errors import InputError, listed, quoted, suggestion, under
-from optdeceive.core.labels import Coded, Lookup, column_key, label
+from optdeceive.core.labels import Coded, Lookup, column_key, fold, label
 from optdeceive.evaluation.candidates import Candidates, answer_of, is_uniform, policy_owners, shares_within
 from optdeceive.evaluation.columns import action_labels, as_labels, combinations
 from optdeceive.evaluation.featured.features import Features
@@ -23,14 +23,23 @@ from optdeceive.markov.policies import policy_table
 
 SUM_TOLERANCE = 1e-5  # a network's probabilities are often in float32
 OUTCOMES = "reward", "return"
+SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 SHAPES = "Give an action for each row, or a data frame with a column of probabilities for each action."
+
+
+def _require_index(given: Any, index: Any, remedy: str) -> None:
+    """Rows are matched by position, so an index that says otherwise is ambiguous. None stands for 0, 1, 2, ..."""
+    own: Any = getattr(given, "index", None)
+    if hasattr(own, "equals") and not np.array_equal(own, range(len(given)) if index is None else index):
+        raise InputError("its index does not follow the logged rows", remedy)
 
 
 @dataclass(frozen=True, eq=False)
 class PolicyReader:
     logs: Table
     rows: Ints | slice  # the table's rows, in the order of the episodes
-    features: Features
+    index: Any  # the logs' own, if they are a data frame
+    features: Features  # in the table's order
     actions: Coded
     layout: Layout  # of a policy's table
 
@@ -60,7 +69,9 @@ class PolicyReader:
 
     def _one(self, name: str, given: Any) -> Policy:
         if callable(given):
-            return self._from_rows(name, answer_of(given, self.features.for_function()))
+            answer = answer_of(given, self.features.for_function())
+            _require_index(answer, None, "Keep the states' order, or restore it with `sort_index()`.")
+            return self._from_rows(name, answer)
         if is_uniform(given):
             return self._constant(name, dict.fromkeys(self.actions.names, 1 / len(self.actions.names)))
         if isinstance(given, Mapping):
@@ -69,7 +80,10 @@ class PolicyReader:
         if isinstance(given, str | os.PathLike) or "action" in headings:
             table = read_table(given, self.layout)
             return self._from_table(table, Coded([name], np.zeros(len(table), dtype=int)))[0]
-        return self._from_rows(name, given, self.rows)
+        _require_index(
+            given, self.index, "Give it the logs' index, or use `to_numpy()` if its rows are in their order."
+        )
+        return self._from_rows(name, given)
 
     def _from_mapping(self, name: str, given: Mapping[Any, Any]) -> Policy:
         if list(given) == ["column"]:
@@ -100,23 +114,21 @@ class PolicyReader:
             raise InputError("its keys could be states or actions", "Give it as a table.")
         return bool(among_states)
 
-    def _from_rows(self, name: str, given: Any, rows: Ints | slice = slice(None)) -> Policy:
+    def _from_rows(self, name: str, given: Any) -> Policy:
         """From an action, or the actions' probabilities, for each row."""
         values = np.asarray(given)
-        count = len(self.actions) if isinstance(rows, slice) else len(self.logs)
+        count = len(self.logs)
         if values.ndim not in (1, 2) or len(values) != count:
             raise InputError(f"it has the shape {values.shape}, for {count:,} rows", SHAPES)
         headings = list(map(label, getattr(given, "columns", ())))
         if values.size == count and not set(headings) & set(self.actions.names):
-            return self._choosing(name, self._labels_of(values.reshape(count)[rows]))
+            return self._choosing(name, self._labels_of(values.reshape(count)[self.rows]))
         names = headings or self._numbered(values.shape[1])
         if values.dtype.kind not in "biuf":
             raise InputError("its probabilities are not numbers", SHAPES)
-        return self._drawing(name, names, values, np.arange(count, dtype=np.int32)[rows])
+        return self._drawing(name, names, values, np.arange(count, dtype=np.int32)[self.rows])
 
     def _labels_of(self, actions: Any) -> Coded:
-        if actions.dtype.kind == "b" and self._lookup.positions(["True", "False"]).max() < 0:
-            actions = actions.astype(int)
         if actions.dtype.kind in "iuf":
             return as_labels(actions)
         import pandas as pd
@@ -139,6 +151,8 @@ class PolicyReader:
 
     def _positions(self, names: Sequence[str]) -> Ints:
         positions = self._lookup.positions(names)
+        respelt = self._lookup.positions([SAME_TRUTH.get(fold(name), name) for name in names])
+        positions = np.where(positions < 0, respelt, positions)
         return np.where(positions < 0, self._never_logged, positions)
 
     def _example(self, names: Sequence[str], positions: Ints) -> str | None:
@@ -180,8 +194,9 @@ class PolicyReader:
         """A row applies wherever the logs agree with it in all its further columns."""
         both = []
         for key, logs_key in self._keys(table):
-            logged = as_labels(self.logs.numbers_or_text(logs_key))[self.rows]
-            own = as_labels(table.numbers_or_text(key))
+            in_logs = self.logs.numbers_or_text(logs_key)
+            logged = as_labels(in_logs)[self.rows]
+            own = as_labels(table.numbers_or_text(key, as_text=isinstance(in_logs, Coded)))
             matches = Lookup(logged.names).positions(own.names)
             codes = np.where(matches < 0, len(logged.names) + np.arange(len(matches)), matches)[own.codes]
             both.append(Coded([*logged.names, *own.names], np.concatenate([logged.codes, codes])))

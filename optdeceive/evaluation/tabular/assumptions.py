@@ -9,9 +9,10 @@ import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints
 from optdeceive.core.errors import listed
-from optdeceive.core.labels import Coded
 from optdeceive.evaluation.tabular.association import Association, Stratified
+from optdeceive.evaluation.tabular.covariates import joint_scores, views
 from optdeceive.evaluation.tabular.logs import Logs
+from optdeceive.evaluation.unused import ROW_ORDER
 from optdeceive.io.table import Column
 
 FALSE_ALARMS = 1e-3  # of each test, over all that it tries
@@ -19,7 +20,8 @@ SUSPICIOUS = 0.05  # a chance that counts, once a column is known to go with the
 HINT = 0.25  # the test of history is conservative, and reaches this by luck in few logs
 INSEPARABLE = 0.5  # a column that explains this share of the actions cannot be told apart from them
 COMMON_ACTIONS = 8  # each gets a test of its own, and the others share one
-BINS = 2, 8  # an ordered column is cut at its median, and into eighths
+JOINT_ACTIONS = 3  # the commonest, which all the columns together are asked to predict
+TOGETHER = ""  # stands for all the unused columns, and can be no heading
 FEWEST_ROWS = 20  # of a pair, for the test of history, since one long stay in a state resembles a memory
 
 HISTORY = "what follows a state also depends on the {} before it, so the states hide something that matters"
@@ -44,7 +46,7 @@ class Assumptions:
     def doubt(self) -> str | None:
         """Why the model's estimates cannot have an interval, if the logs show a reason."""
         if self.confounders:
-            return CONFOUNDED.format(f"column{'s' * (len(self.confounders) > 1)} {listed(self.confounders)}")
+            return CONFOUNDED.format(listed(self.confounders))
         return VARYING if self._informed_logger() else self._history(FALSE_ALARMS)
 
     @property
@@ -57,21 +59,40 @@ class Assumptions:
         if not self.unused:
             return {}
         on_action = Stratified(self.logs.states.codes[self.logs.pairs], list(self._action_marks()))
-        found = {}
-        for name, column in self.unused.items():
-            views = list(_views(column))
-            found[name] = ColumnTest(_strongest(on_action, views)[0], *_strongest(self._on_outcome, views))
-        return found
+        columns = dict(self.unused)
+        if self._sorted_by_reward():
+            columns.pop(ROW_ORDER, None)
+        groupings = {name: views(column) for name, column in columns.items()}
+        columns.pop(ROW_ORDER, None)
+        scores = (
+            score for own in on_action.responses[:JOINT_ACTIONS] for score in joint_scores(columns, own.residuals)
+        )
+        groupings[TOGETHER] = [view for score in scores for view in views(score)]
+        return {
+            name: ColumnTest(_strongest(on_action, own)[0], *_strongest(self._on_outcome, own))
+            for name, own in groupings.items()
+            if own
+        }
+
+    def _sorted_by_reward(self) -> bool:
+        """Within each pair. The rows' order is then no order in time."""
+        order = np.argsort(self.logs.pairs, kind="stable")
+        changes = np.diff(self.logs.episodes.rewards[order])[np.diff(self.logs.pairs[order]) == 0]
+        return bool((changes >= 0).all() or (changes <= 0).all())
 
     @cached_property
     def confounders(self) -> list[str]:
         found = []
         for name, (action, outcome, _) in self._column_tests.items():
-            sure_of_one = min(action.chance, outcome.chance) <= FALSE_ALARMS / len(self.unused)
+            sure_of_one = min(action.chance, outcome.chance) <= FALSE_ALARMS / len(self._column_tests)
             both = max(action.chance, outcome.chance) <= SUSPICIOUS
-            if sure_of_one and (both or action.explained >= INSEPARABLE):
+            # Tables are often sorted by their actions, so there the order must also show in the outcomes.
+            inseparable = action.explained >= INSEPARABLE and name != ROW_ORDER
+            if sure_of_one and (both or inseparable):
                 found.append(name)
-        return found
+        if found == [TOGETHER]:
+            return [name for name in self.unused if name != ROW_ORDER]
+        return [name for name in found if name != TOGETHER]
 
     @cached_property
     def imbalance(self) -> Floats:
@@ -83,8 +104,8 @@ class Assumptions:
         pairs = logs.pairs
         states = logs.states.codes
         shifts = np.zeros(len(states))
-        for action, outcome, levels in self._column_tests.values():
-            if min(action.chance, outcome.chance) <= SUSPICIOUS:
+        for name, (action, outcome, levels) in self._column_tests.items():
+            if name != TOGETHER and min(action.chance, outcome.chance) <= SUSPICIOUS:
                 residuals = logs.episodes.rewards - _means(logs.episodes.rewards, pairs)[pairs]
                 # The pairs' means have already taken up the share of the effect that goes with the action.
                 effects = _means(residuals, levels)[levels] / (1 - min(action.explained, INSEPARABLE))
@@ -99,7 +120,7 @@ class Assumptions:
         if episodes.horizon == 1:
             return True
         excess = episodes.probabilities / _means(episodes.probabilities, self.logs.pairs)[self.logs.pairs]
-        return _strongest(self._on_outcome, list(_views(excess)))[0].chance <= SUSPICIOUS
+        return _strongest(self._on_outcome, views(excess))[0].chance <= SUSPICIOUS
 
     def _history(self, level: float) -> str | None:
         for name, chance in self._history_chances.items():
@@ -147,26 +168,11 @@ class Assumptions:
             yield np.random.default_rng(0).standard_normal(len(common))[actions]
 
 
-def _views(column: Column) -> Iterator[Ints]:
-    """The column's own values as levels, and ranges of them. Text is ordered by its spelling, as dates are."""
-    if isinstance(column, Coded):
-        ranks = np.argsort(np.argsort(np.array(column.names, dtype=object)))[column.codes]
-    else:
-        ranks = np.unique(column, return_inverse=True)[1]
-    counts = np.bincount(ranks)
-    if len(counts) <= max(len(ranks) / 2, min(BINS)):
-        yield ranks
-    quantiles = (np.cumsum(counts) - counts / 2) / len(ranks)
-    for bins in BINS:
-        if bins < len(counts):
-            yield (quantiles * bins).astype(int)[ranks]
-
-
-def _strongest(responses: Stratified, views: list[Ints]) -> tuple[Association, Ints]:
+def _strongest(responses: Stratified, groupings: list[Ints]) -> tuple[Association, Ints]:
     """The association of the most telling view, allowing for the choice, and that view."""
-    found = [responses.association(levels) for levels in views]
+    found = [responses.association(levels) for levels in groupings]
     best = int(np.argmin([own.chance for own in found]))
-    return Association(len(views) * found[best].chance, max(own.explained for own in found)), views[best]
+    return Association(len(groupings) * found[best].chance, max(own.explained for own in found)), groupings[best]
 
 
 def _means(values: Floats, groups: Ints) -> Floats:

@@ -19,7 +19,7 @@ from optdeceive.evaluation.support import Assessment
 from optdeceive.evaluation.tabular.candidates import Policy
 from optdeceive.evaluation.tabular.logs import Logs
 from optdeceive.evaluation.tabular.model import Model
-from optdeceive.evaluation.weights import NO_BASELINE, Baseline, weighed
+from optdeceive.evaluation.weights import NO_BASELINE, Baseline, weighed_labels
 from optdeceive.markov.assembly import SUM_TOLERANCE
 
 
@@ -49,7 +49,7 @@ class Tabular:
                 return found, flows
             baseline = self._baseline(policy, settings) if robust else NO_BASELINE
             gap = self._gap_in_weights(policy, found.estimates["fitted_q"].gap, flows)
-            by_weights = weighed(self.episodes, policy.chances.take(self.logs.pairs), baseline, gap)
+            by_weights = weighed_labels(self.episodes, policy.chances.take(self.logs.pairs), baseline, gap)
             return replace(found, estimates={**found.estimates, **by_weights}), flows
 
         return in_threads(assess, policies, lambda done: settings.report(f"evaluating: {done}"))
@@ -91,6 +91,7 @@ class Tabular:
             leverage=kish / samples / found[1].sum(),
             reach=Sides.within(self.episodes.extremes, value),
             limits=self.episodes.limits,
+            clusters=self.episodes.clusters,
             bias=Sides(max(worth - uncovered * lowest, 0), max(uncovered * highest - worth, 0)),
             noise=ratios * usual,
         )
