@@ -121,7 +121,7 @@ def verify_record(problem: Problem, record: Mapping[str, Any], folder: Path | No
     """Verify a result's JSON data, and the tables in the folder that it was read from."""
     try:
         audit = _Audit(problem, record, folder)
-        return audit.of_older_revision() if audit.revision < problem.revision else audit.of_this_revision()
+        return audit.of_older_revision() if audit.is_older else audit.of_this_revision()
     except REJECTIONS as failure:
         return Verification((str(failure),))
 
@@ -139,13 +139,22 @@ def _misstated(change: Change) -> str:
     return f"{change.name} is given as {shown(change.saved)}, but is {shown(change.present)}"
 
 
+def _answered_problem(problem: Problem, record: Mapping[str, Any]) -> tuple[Problem, str | None]:
+    """The problem that the result answers, and how that differs from this one if a release misread the instance."""
+    if record.get("kind") == problem.kind:
+        if record.get("instance") == problem.fingerprint:
+            return problem, None
+        former = None if has_digests(record) else problem.former_reading()
+        if former and record.get("instance") == former[0].fingerprint:
+            return former
+    raise CheckFailed(f"the result is from another instance: its data or its settings differ. {WITHOUT_INSTANCE}")
+
+
 class _Audit:
     """The verification of one saved result, which gathers notes as it goes."""
 
     def __init__(self, problem: Problem, record: Mapping[str, Any], folder: Path | None) -> None:
-        if (record.get("kind"), record.get("instance")) != (problem.kind, problem.fingerprint):
-            cause = "its data or its settings differ, or this release reads them differently"
-            raise CheckFailed(f"the result is from another instance: {cause}. {WITHOUT_INSTANCE}")
+        self.answered, self.misreading = _answered_problem(problem, record)
         if not isinstance(record.get("certificate"), Mapping):
             raise CheckFailed("the result has no certificate")
         if not record.get("solution") or not isinstance(record["solution"], Mapping):
@@ -160,8 +169,9 @@ class _Audit:
         self.files = read_tables(record, folder) if folder else {}
         self.notes: list[str] = []
         # A result without digests is from a release that may have had fewer figures, even of the same revision.
-        self.may_lack_figures = self.revision < problem.revision or not has_digests(record)
-        self.tables_may_have_grown = self.revision < problem.revision
+        self.is_older = self.revision < problem.revision or self.misreading is not None
+        self.may_lack_figures = self.is_older or not has_digests(record)
+        self.tables_may_have_grown = self.is_older
 
     def of_this_revision(self) -> Verification:
         checked = self._recheck()
@@ -230,9 +240,9 @@ class _Audit:
         return Verification((), checked, tuple(self.notes))
 
     def _outdated(self, changes: list[Change], current: Result | None, objection: str | None) -> Verification:
-        saved = restored(self.record, self.files, self.problem, current)
+        saved = restored(self.record, self.files, self.answered, current)
         try:
-            tables = self.problem.tables(saved)
+            tables = self.answered.tables(saved)
         except (KeyError, ValueError, TypeError, IndexError, AttributeError) as fault:
             raise CheckFailed(f"the saved solution is not in the form of its kind ({fault!r})") from fault
         if self.folder and (faults := self._table_faults(self.folder, tables)):
@@ -244,10 +254,8 @@ class _Audit:
         if not has_digests(self.record):
             fields = "its message, method, solver, backend and seed, and its saved figures"
             self.notes.append(f"taken on trust as unedited, since the result was saved without digests: {fields}")
-        message = (
-            f"The result is outdated: it is from revision {self.revision} of {self.problem.kind}, and {finding}."
-            " Solve the instance again before acting on it."
-        )
+        origin = self.misreading or f"it is from revision {self.revision} of {self.problem.kind}"
+        message = f"The result is outdated: {origin}, and {finding}. Solve the instance again before acting on it."
         tables = {name: file.columns for name, file in self.files.items() if name not in tables} | tables
         outdated = replace(saved, message=message, saved_tables=tables, changes=tuple(changes), objection=objection)
         return Verification(tuple(failures), None, tuple(self.notes), outdated)

@@ -174,6 +174,13 @@ class Problem(Spec):
         """As `replace`, for the next point of a sweep. A kind may hand on its work, so solve such copies in turn."""
         return self.replace(**changes)
 
+    def former_reading(self) -> "tuple[Problem, str] | None":
+        """The problem that a release took this instance for, if that is another, and how the two differ.
+
+        Results that it saved carry that problem's hash.
+        """
+        return None
+
     def retest(self, result: "Result") -> list[str]:
         """For `verify`: draw any estimates afresh, or raise CheckFailed. The lines say what was taken on trust."""
         return []

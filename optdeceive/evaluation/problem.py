@@ -91,9 +91,8 @@ class Evaluate(Problem):
 
     def __init__(self, logs: Any = None, policies: Any = None, **fields: Any) -> None:
         super().__init__(**{"logs": logs, "policies": policies, **fields})
-        keys = LogKeys(**{key.name: getattr(self, key.name) for key in dataclasses.fields(LogKeys)})
         with files_read() as files:
-            self._case = read_case(keys)
+            self._case = read_case(self._log_keys)
         self._origin = replace(self.origin, files=tuple(files))
         vars(self).update(logs=anchored(logs), policies=anchored(policies))
         if isinstance(policies, dict):
@@ -101,6 +100,21 @@ class Evaluate(Problem):
         if isinstance(self._case, Numeric):
             vars(self)["policies"] = {own.name: own.function for own in self._case.policies}
             self.fingerprint  # noqa: B018 - it tries each policy
+
+    @property
+    def _log_keys(self) -> LogKeys:
+        return LogKeys(**{key.name: getattr(self, key.name) for key in dataclasses.fields(LogKeys)})
+
+    def former_reading(self) -> tuple[Problem, str] | None:
+        if isinstance(self._case, Numeric) or not (self.states and self.actions):
+            return None
+        former = self.replace()
+        try:
+            former._case = read_case(self._log_keys, continuous=True)
+            former.fingerprint  # noqa: B018 - it tries each policy
+        except InputError:  # no release can have read these logs so
+            return None
+        return former, "it takes the numbered actions for continuous ones"
 
     @classmethod
     def generated(cls, size: int, generator: np.random.Generator) -> dict[str, Any]:

@@ -59,7 +59,8 @@ class LogKeys:
         return self.actions[0] if self.actions else "action"
 
 
-def read_case(keys: LogKeys) -> Case:
+def read_case(keys: LogKeys, continuous: bool = False) -> Case:
+    """With `continuous`, numeric actions are never taken for labels."""
     if len(set(map(column_key, keys.columns.values()))) < len(keys.columns):
         raise InputError("two names have the same heading", "Give each its own column.", key=("columns",))
     outcomes = (
@@ -81,7 +82,7 @@ def read_case(keys: LogKeys) -> Case:
     episodes = replace(episodes, clusters=clusters_of(table, episodes, keys.cluster, keys.ignore))
     with under("policies"):
         candidates = read_candidates(keys.policies, _policy_layout(keys, table))
-        continuous = _continuous(keys, table, candidates)
+        continuous = continuous or _continuous(keys, table, candidates)
     if continuous:
         return _numeric(keys, table, episodes, candidates)
     with under("logs"):

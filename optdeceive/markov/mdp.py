@@ -47,6 +47,7 @@ class MDP:
     further: Mapping[str, Amount | InputError] = field(default_factory=dict)  # a column of notes is no fault until used
     hidden_states: bool = False  # it underlies a POMDP
     files: tuple[Path, ...] = ()
+    time_limited: bool = False  # the horizon is an environment's time limit, and was not given
 
     @staticmethod
     def from_table(table: Any, **options: Any) -> "MDP":

@@ -25,6 +25,15 @@ class MDPProblem(Problem):
             super().__init__(**{"mdp": mdp, **fields})
         self._origin = replace(self.origin, files=(*self.mdp.files, *files))
 
+    def former_reading(self) -> tuple[Problem, str] | None:
+        if not self.mdp.time_limited:
+            return None
+        endless = replace(self.mdp, horizon=None, time_limited=False)
+        try:
+            return self.replace(mdp=endless), f"it ignores the environment's time limit of {self.mdp.horizon:,} steps"
+        except InputError:  # these keys need the horizon, so no release read the instance without it
+            return None
+
 
 def _load_pomdp(given: Any) -> POMDP:
     if not isinstance(given, POMDP | str | os.PathLike):

@@ -56,7 +56,8 @@ def load_mdp(given: Any, *, rewarded: bool = True) -> MDP:
     source = MDPSource(**({str(key): given[key] for key in given} if isinstance(given, Mapping) else {"file": given}))
     with files_read() as files:
         mdp = assemble(source.transitions(rewarded), source)
-    return replace(mdp, files=tuple(files))
+    time_limited = source.gymnasium is not None and source.horizon is None and mdp.horizon is not None
+    return replace(mdp, files=tuple(files), time_limited=time_limited)
 
 
 MDPField = Annotated[MDP, PlainValidator(load_mdp, json_schema_input_type=str | MDPSource)]

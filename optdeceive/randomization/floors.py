@@ -35,5 +35,5 @@ class Floored(Spec):
             return self.reward_fraction * best
         if self.keep is None or self.keep == 1:
             return best
-        least = reference()
+        least = min(reference(), best)  # the reference may earn more by breaking the constraints
         return least + self.keep * (best - least)

@@ -5,6 +5,7 @@ import shutil
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -86,10 +87,30 @@ def test_a_result_whose_instance_is_now_refused_says_how_to_open_it(cli):
         od.open_result(folder / "result.json").plot()
 
 
-def test_a_result_whose_instance_is_now_read_differently_says_how_to_open_it(cli):
+def test_a_result_whose_instance_is_now_read_differently_opens_whole(cli):
     line = ["verify", str(FOLDERS / "time-limit" / "instance.yaml"), str(FOLDERS / "time-limit" / "result.json")]
-    assert "optdeceive show" in cli(line, 1)
+    report = cli(line, 1)
+    assert "it ignores the environment's time limit of 100 steps" in report
+    assert "metrics.best_reward" in report
+    with pytest.warns(UserWarning, match="outdated"):
+        result = od.load_result(od.load(line[1]), line[2])
+    assert result.metrics == json.loads(Path(line[2]).read_text())["metrics"]
+    assert list(result.table("policy")) == ["state", "action", "probability"]
+    assert result.plot()
     assert "verified: optimal" in cli([*line, "--set", "time_limit=false"])
+
+
+def test_a_result_that_took_numbered_arms_for_continuous_actions_opens_whole():
+    policies = {"by sign": lambda x: 1 + np.sign(x[:, 0])}
+    keys = {"states": "x", "actions": "arm", "horizon": 1, "estimators": "fitted_q"}
+    problem = od.Evaluate(SAVED / "format-1" / "arms" / "logs.csv", policies, **keys)
+    path = SAVED / "format-1" / "arms" / "result.json"
+    with pytest.warns(UserWarning, match="numbered actions"):
+        result = od.load_result(problem, path)
+    change = next(change for change in result.changes if change.name == "metrics.best_value")
+    assert change.saved == json.loads(path.read_text())["metrics"]["best_value"]
+    assert change.present == pytest.approx(1, abs=0.1)
+    assert len(result.table("estimates")) == 1
 
 
 class Released:

@@ -78,7 +78,7 @@ def test_a_limit_that_the_discount_makes_moot_leaves_the_policy_stationary():
 
 def test_a_result_that_was_saved_without_the_time_limit(cli):
     files = [str(RELEASED / "lake.yaml"), str(RELEASED / "lake.json")]
-    assert "another instance" in cli(["verify", *files], 1)
+    assert "time limit of 100 steps" in cli(["verify", *files], 1)
     assert "verified: optimal" in cli(["verify", *files, "--set", "time_limit=false"])
     saved = json.loads((RELEASED / "lake.json").read_text())
     result = od.load_result(od.load(files[0], {"time_limit": False}), files[1])

@@ -118,3 +118,13 @@ def test_the_airport_roster(work):
     assert result.status == "optimal" and len(totals) == 42
     assert totals.loc["fuel", "total"] == approx(45) and totals["total"].min() == approx(0.4)
     assert result.table("visits")["visits"].sum() == approx(48)
+
+
+def test_a_reference_that_earns_more_by_breaking_a_limit_sets_no_impossible_floor():
+    """Acting at random earns 4, mostly by a move that is forbidden. The two other moves earn 1 each."""
+    moves = [("home", move, move, 1, reward) for move, reward in (("rich", 10), ("left", 1), ("right", 1))]
+    mdp = table(*moves, discount=1, start="home")
+    result = od.solve(od.Randomize(mdp, keep=0.8, constraints=[{"name": "ban", "visits": "rich", "max": 0}]))
+    assert result.status == "optimal"
+    assert result.metrics["min_reward"] == approx(1)
+    assert result.objective == approx(np.log(2))
