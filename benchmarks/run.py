@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import assurance
+import bandit_logs
 import choices
 import deceptions
 import frontiers
@@ -117,10 +118,11 @@ OF_MASKS = masks.mask, masks.many_probes, masks.noisy, masks.agreement, masks.hi
 OF_SIMULATORS = deceptions.compiling, deceptions.deceive, deceptions.rollouts, deceptions.gpu
 OF_MDPS = startup, best, files, brlp, exact, frontiers.frontier, deceptions.deceive_mdp
 OF_HIDDEN_STATES = observed.turn, observed.emt
-OF_ASSURANCE = assurance.stealth, assurance.scenarios, assurance.evaluate, assurance.estimators
+OF_ASSURANCE = assurance.stealth, assurance.scenarios, assurance.evaluate, bandit_logs.features, assurance.estimators
 OF_EXTRAS = learned.radar_chain, learned.radar_cloud, learned.vlbm, learned.opehf
 OF_MEMORY = (
     assurance.evaluate_memory,
+    bandit_logs.features_memory,
     deceptions.batch_memory,
     observed.team_memory,
     million,

@@ -10,6 +10,7 @@ import statistics
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from scipy.stats import binom
 
@@ -23,38 +24,46 @@ MODULES = [
 ]
 
 
-def coverage(intervals):
-    """A row's cells, and whether the intervals that were given cover often enough."""
+class Row(NamedTuple):
+    claim: str
+    cells: list[str]
+    holds: bool
+    coverage: float | None = None  # if enough intervals were given to tell
+
+
+def coverage(name, intervals):
+    """Whether the intervals that were given cover often enough."""
     given = [interval for interval in intervals if interval.given]
+    runs = f"{len(given)} of {len(intervals)}"
     if not given:
-        return [f"0 of {len(intervals)}", "no interval", ""], True
+        return Row(name, [runs, "no interval", ""], True)
     share = statistics.fmean(interval.covers for interval in given)
     widths = [interval.high - interval.low for interval in given if interval.closed]
-    width = f"{statistics.median(widths):.3g}" if widths else "open"
-    holds = share >= LEAST_COVERAGE or len(given) < FEWEST_INTERVALS
-    return [f"{len(given)} of {len(intervals)}", f"covers {share:.1%}", width], holds
+    cells = [runs, f"covers {share:.1%}", f"{statistics.median(widths):.3g}" if widths else "open"]
+    if len(given) < FEWEST_INTERVALS:
+        return Row(name, cells, True)
+    return Row(name, cells, share >= LEAST_COVERAGE, share)
 
 
-def error_rate(errors):
-    """A row's cells, and whether the errors are as rare as their level says."""
+def error_rate(name, errors):
+    """Whether the errors are as rare as their level says."""
     made = sum(error.made for error in errors)
     level = errors[0].level
     holds = binom.sf(made - 1, len(errors), level) > FALSE_ALARM
-    return [str(len(errors)), f"{made} errors, at a level of {level:.1%}", ""], holds
+    return Row(name, [str(len(errors)), f"{made} errors, at a level of {level:.1%}", ""], holds)
 
 
 def calibrate(case, seeds):
-    """Print a row for each claim of the case, and return whether they all hold."""
+    """A row for each claim of the case."""
     claims = defaultdict(list)
     for seed in seeds:
         for claim in case.run(seed):
             claims[claim.figure if isinstance(claim, Interval) else claim.name].append(claim)
-    all_hold = True
-    for name, runs in claims.items():
-        cells, holds = coverage(runs) if isinstance(runs[0], Interval) else error_rate(runs)
-        print("| " + " | ".join([case.name, name, *cells, "yes" if holds else "**no**"]) + " |", flush=True)
-        all_hold &= holds
-    return all_hold
+    return [(coverage if isinstance(runs[0], Interval) else error_rate)(name, runs) for name, runs in claims.items()]
+
+
+def print_row(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
 
 
 def main():
@@ -65,13 +74,20 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     print("| case | claim | runs | found | median width | holds |\n|---|---|---|---|---|---|")
-    outcomes = []
+    all_hold = True
     for name in arguments.modules or MODULES:
+        rows = []
         for case in importlib.import_module(f"benchmarks.calibration.{name}").CASES:
             if arguments.match in case.name:
                 count = arguments.seeds or case.seeds
-                outcomes.append(calibrate(case, range(arguments.first_seed, arguments.first_seed + count)))
-    return 0 if all(outcomes) else 1
+                for row in calibrate(case, range(arguments.first_seed, arguments.first_seed + count)):
+                    print_row(case.name, row.claim, *row.cells, "yes" if row.holds else "**no**")
+                    rows.append(row)
+        all_hold &= all(row.holds for row in rows)
+        if shares := [row.coverage for row in rows if row.coverage is not None]:
+            found = f"least {min(shares):.1%}, median {statistics.median(shares):.1%}"
+            print_row(f"**{name}**", f"{len(shares)} intervals", "", found, "", "")
+    return 0 if all_hold else 1
 
 
 if __name__ == "__main__":

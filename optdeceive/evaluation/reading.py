@@ -58,22 +58,18 @@ class LogKeys:
     def action_column(self) -> str:
         return self.actions[0] if self.actions else "action"
 
+    def require_consistent(self) -> None:
+        if len(set(map(column_key, self.columns.values()))) < len(self.columns):
+            raise InputError("two names have the same heading", "Give each its own column.", key=("columns",))
+        afterwards = [*(self.actions or [self.columns.get("action", "action")]), self.columns.get("reward", "reward")]
+        for name in self.states:
+            if column_key(name) in map(column_key, afterwards):
+                raise InputError(f"{quoted(name)} is not known before the action", "Remove it.", key=("states",))
+
 
 def read_case(keys: LogKeys, continuous: bool = False) -> Case:
     """With `continuous`, numeric actions are never taken for labels."""
-    if len(set(map(column_key, keys.columns.values()))) < len(keys.columns):
-        raise InputError("two names have the same heading", "Give each its own column.", key=("columns",))
-    outcomes = (
-        keys.action_column,
-        *keys.actions,
-        "reward",
-        "return",
-        keys.columns.get("action"),
-        keys.columns.get("reward"),
-    )
-    for name in keys.states:
-        if column_key(name) in map(column_key, filter(None, outcomes)):
-            raise InputError(f"{quoted(name)} is not known before the action", "Remove it.", key=("states",))
+    keys.require_consistent()
     with under("logs"):
         table = read_table(keys.logs, layout(keys.states, keys.actions, keys.columns))
         episodes = read_episodes(table, keys.horizon, keys.discount, bool(keys.feedback))

@@ -123,7 +123,7 @@ def test_the_airport_roster(work):
 def test_a_reference_that_earns_more_by_breaking_a_limit_sets_no_impossible_floor():
     """Acting at random earns 4, mostly by a move that is forbidden. The two other moves earn 1 each."""
     moves = [("home", move, move, 1, reward) for move, reward in (("rich", 10), ("left", 1), ("right", 1))]
-    mdp = table(*moves, discount=1, start="home")
+    mdp = table(*moves, discount=1, start="home", terminal=["rich", "left", "right"])
     result = od.solve(od.Randomize(mdp, keep=0.8, constraints=[{"name": "ban", "visits": "rich", "max": 0}]))
     assert result.status == "optimal"
     assert result.metrics["min_reward"] == approx(1)
