@@ -5,7 +5,8 @@ import re
 import numpy as np
 
 from optdeceive.core.arrays import Ints, largest
-from optdeceive.core.labels import Coded, label
+from optdeceive.core.errors import quoted
+from optdeceive.core.labels import Coded, fold, label
 from optdeceive.io.numbers import is_number
 from optdeceive.io.table import Column, Table
 
@@ -32,6 +33,22 @@ def whole_labels(table: Table, column: str) -> Coded:
     if ".0\n" not in "\n".join([*names.names, ""]):
         return names
     return Coded.of(re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in names.names)[names.codes]
+
+
+def in_one_spelling(table: Table, column: str, labels: Coded) -> Coded:
+    """The labels, unless two of them look like one that was typed twice."""
+    letters = "".join(labels.names)
+    if letters == fold(letters) and "." not in letters:
+        return labels
+    first: dict[str, str] = {}
+    for code, name in enumerate(labels.names):
+        usual = first.setdefault(fold(name).rstrip(".") or name, name)
+        if usual != name:
+            cause = (
+                f"{quoted(name)} and {quoted(usual)} differ only in letter case or a full stop, and may be one {column}"
+            )
+            raise table.error(int(np.argmax(labels.codes == code)), column, cause, "Spell them alike, or rename one.")
+    return labels
 
 
 def as_labels(column: Column | Ints) -> Coded:

@@ -10,7 +10,7 @@ from optdeceive.core.arrays import Floats, scatter, sums
 from optdeceive.core.errors import InputError, listed, quoted, under
 from optdeceive.core.labels import Coded, column_key
 from optdeceive.evaluation.candidates import Candidates, read_candidates
-from optdeceive.evaluation.columns import action_labels
+from optdeceive.evaluation.columns import action_labels, in_one_spelling
 from optdeceive.evaluation.continuous import policies as numeric_policies
 from optdeceive.evaluation.continuous.case import Numeric
 from optdeceive.evaluation.continuous.keys import Learning
@@ -157,7 +157,7 @@ def _featured(keys: LogKeys, table: Table, episodes: Episodes, candidates: Candi
     with under("logs"):
         as_saved = Features.of({name: table.numbers_or_text(name) for name in names}, len(table))
         features = as_saved[episodes.rows]
-        actions = action_labels(table, keys.action_column)[episodes.rows]
+        actions = in_one_spelling(table, keys.action_column, action_labels(table, keys.action_column))[episodes.rows]
     episodes = _with_tested_probabilities(episodes, actions)
     index = keys.logs.index if hasattr(keys.logs, "iloc") else None
     reader = PolicyReader(table, episodes.rows, index, as_saved, actions, _policy_layout(keys, table))

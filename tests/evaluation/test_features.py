@@ -99,7 +99,7 @@ def test_the_regression_never_sees_the_row_that_it_predicts():
 def test_every_form_of_a_policy_gives_one_answer(tmp_path):
     logs, _ = offers()
     logs["proposed"] = np.where(logs.region == "north", "email", "call")
-    by_region = pd.DataFrame({"Region": ["North", "south"], "arm": ["email", "call"]})
+    by_region = pd.DataFrame({"Region": ["North", "south"], "arm": ["email", "call"], "Notes": "new"})
     by_region.to_csv(tmp_path / "policy.csv", index=False, sep=";")
     policies = {
         "function": lambda x: np.where(x.region == "north", "email", "call"),
@@ -208,6 +208,13 @@ def test_text_stays_text_and_missing_numbers_stay_numbers(tmp_path):
     logs.assign(age=logs.age.mask(logs.id == 3)).to_csv(tmp_path / "logs.csv", na_rep="N/A")
     solved(tmp_path / "logs.csv", policies, states="age")
     assert np.isnan(seen[-1][:, 0]).nonzero()[0].tolist() == [3]
+
+
+def test_an_arm_in_two_spellings_is_refused():
+    logs, _ = offers()
+    logs.loc[5, "arm"] = "SMS"
+    with pytest.raises(od.InputError, match="differ only in letter case"):
+        solved(logs, {"any": "uniform"})
 
 
 def test_an_outcome_is_no_feature():

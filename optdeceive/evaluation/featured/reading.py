@@ -22,6 +22,7 @@ from optdeceive.io.tables import read_table
 from optdeceive.markov.policies import policy_table
 
 SUM_TOLERANCE = 1e-5  # a network's probabilities are often in float32
+NOTES = "note", "remark", "comment", "description"
 OUTCOMES = "reward", "return"
 SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 SHAPES = "Give an action for each row, or a data frame with a column of probabilities for each action."
@@ -182,7 +183,7 @@ class PolicyReader:
             in_logs["state"] = self._state_column
         found = []
         for key, heading in table.headings.items():
-            if key in ("policy", "action", "probability"):
+            if key in ("policy", "action", "probability") or key.removesuffix("s") in NOTES:
                 continue
             if key not in in_logs or in_logs[key] in OUTCOMES:
                 remedy = f"Delete it, or rename it. {suggestion(heading, self.logs.headings.values())}"

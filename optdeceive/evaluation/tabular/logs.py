@@ -10,9 +10,8 @@ import orjson
 
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Ints, largest, scatter
-from optdeceive.core.errors import quoted
-from optdeceive.core.labels import Coded, Labels, Lookup, fold
-from optdeceive.evaluation.columns import distinct, whole_labels
+from optdeceive.core.labels import Coded, Labels, Lookup
+from optdeceive.evaluation.columns import distinct, in_one_spelling, whole_labels
 from optdeceive.evaluation.episodes import Episodes
 from optdeceive.io.table import Table
 
@@ -33,7 +32,9 @@ class Logs:
 
     @classmethod
     def of(cls, table: Table, episodes: Episodes) -> "Logs":
-        state, action = (_one_spelling(table, name)[episodes.rows] for name in ("state", "action"))
+        state, action = (
+            in_one_spelling(table, name, whole_labels(table, name))[episodes.rows] for name in ("state", "action")
+        )
         return cls.of_rows(episodes, state, action)
 
     @classmethod
@@ -93,15 +94,3 @@ class Logs:
         yield from self.episodes.content()
         for part in (self.states.codes, self.actions.codes, self.edge_pairs, self.edges):
             yield np.ascontiguousarray(part, dtype="<i4")
-
-
-def _one_spelling(table: Table, column: str) -> Coded:
-    names, first = whole_labels(table, column), dict[str, str]()
-    letters = "".join(names.names)
-    for code, name in enumerate(names.names if letters != fold(letters) or "." in letters else ()):
-        if (usual := first.setdefault(fold(name).rstrip(".") or name, name)) != name:
-            cause = (
-                f"{quoted(name)} and {quoted(usual)} differ only in letter case or a full stop, and may be one {column}"
-            )
-            raise table.error(int(np.argmax(names.codes == code)), column, cause, "Spell them alike, or rename one.")
-    return names
