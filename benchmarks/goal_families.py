@@ -96,7 +96,7 @@ def linear(transition, push, steps, std, of_place):
     transition, push = np.array(transition, dtype=float), np.array(push, dtype=float)
     effects = [(np.linalg.matrix_power(transition, lag) @ push)[0] for lag in range(steps)]
     spread = std * np.linalg.norm(effects)
-    ends = _midpoints(-FARTHEST * spread, FARTHEST * spread, 100_000)
+    ends = _midpoints(-FARTHEST * spread, FARTHEST * spread, 400_000)
     simulator = od.Simulator(
         np.zeros(len(push)),
         steps,
@@ -113,7 +113,7 @@ def line(steps, std, of_place):
 
 def waypoint(steps, std, at, on_the_way, of_end):
     """A walk on the line that pays for its place at the step `at`, and at the end."""
-    axis = _midpoints(-10, 10, 1500)
+    axis = _midpoints(-10, 10, 2500)
     middles = std * at**0.5 * (axis[:, None] + _jitters(axis, IRRATIONAL_TURNS[0]))
     legs = std * (steps - at) ** 0.5 * axis
     chances = stats.norm.pdf(middles, scale=std * at**0.5) * stats.norm.pdf(axis)

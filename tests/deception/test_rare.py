@@ -59,6 +59,28 @@ def test_a_budget_buys_the_far_disc_always_or_part_of_the_time(weight):
     assert result.bound <= exact["expected_cost"]
 
 
+@pytest.mark.parametrize("weight", [1.5, 2.6])
+def test_a_budget_finds_a_goal_where_all_plain_rollouts_cost_the_same(weight):
+    exact = SHORT.figures(weight)
+    result = od.solve(od.Deceive(SHORT.simulator, max_kl=exact["kl"], samples=30_000))
+    assert result.objective == pytest.approx(exact["expected_cost"], abs=0.5)
+
+
+def test_a_reward_that_outgrows_every_divergence_is_no_answer():
+    result = od.solve(
+        od.Deceive(walk(5, cost=None, final_cost=lambda x: -np.exp(x[:, 0] / 2) / 100), weight=1, samples=500)
+    )
+    assert result.status == "failed"
+
+
+def test_a_model_too_large_to_search_says_so():
+    noise = od.Gaussian(np.zeros(101), 1)
+    simulator = walk(1, step=lambda t, x, u: x + u[:, :1], final_cost=lambda x: x[:, 0], reference=lambda t, x: noise)
+    result = od.solve(od.Deceive(simulator, weight=2, samples=5000))
+    assert "too large to be searched" in result.message
+    assert result.bound is None
+
+
 def test_a_frontier_holds_the_rare_goal_at_every_point():
     weights = [0.5, 2, 4]
     frontier = od.frontier(od.Deceive(SHORT.simulator, weight=1, samples=20_000), vary={"weight": weights})

@@ -17,6 +17,7 @@ from optdeceive.core.settings import UNLIMITED
 from optdeceive.core.text import counted
 from optdeceive.deception.sampled import methods, online
 from optdeceive.deception.sampled.estimates import STUDENT, Estimate, Tally
+from optdeceive.deception.sampled.rare.fitting import can_steer
 from optdeceive.deception.sampled.rare.routes import FARTHEST_MEAN
 from optdeceive.deception.sampled.sampling import Sampler, overspent
 from optdeceive.deception.supervisor import error_floor
@@ -87,11 +88,13 @@ def _cautions(problem: "Deceive", tally: Tally, kl: Estimate, floor: float | Non
     model = problem.model
     if tally.routes:
         yield f"The rollouts were steered along {counted(int(tally.routes), 'route')} that a search found."
+    if not can_steer(model):
+        yield "The model is too large to be searched for rare cheap paths."
     if problem.max_kl and kl.value < problem.max_kl * 0.99:
         yield "The cheapest paths that were drawn need less than max_kl."
     room_below = floor is None or floor < tally.least_cost * (1 - math.copysign(1e-6, tally.least_cost))
     if room_below and not tally.reference_accused.any():
-        yield "Every rollout cost the same, and the search found no cheaper path that matters."
+        yield "Every rollout cost the same, and no cheaper path that matters was found."
     if problem.precision == "float32" and model.rounding("float32") * abs(tally.least_cost) > 0.01 * tally.weight:
         yield "Rounding such large costs widens the intervals: use float64."
 

@@ -17,7 +17,7 @@ from optdeceive.core.settings import Settings
 from optdeceive.core.threads import limited_to
 from optdeceive.deception.sampled.estimates import ENOUGH, LARGEST_COST, Estimate, Tally, divergence
 from optdeceive.deception.sampled.population import ISLANDS, Flight, Plan, Population
-from optdeceive.deception.sampled.rare.fitting import Fitting
+from optdeceive.deception.sampled.rare.fitting import Fitting, can_steer
 from optdeceive.deception.sampled.rare.mixture import Mixture
 from optdeceive.deception.sampled.rare.search import Search
 from optdeceive.deception.sampled.scouts import SCOUTS, Scouting
@@ -36,6 +36,7 @@ LEAST_THOROUGHNESS = 0.125
 MOST_SEARCHES = 6  # for a budget, whose weight is not known until the routes are
 SAME_WEIGHT = 0.1  # in the logarithm
 FAR = 4  # nats
+SLIGHT = 1e-3  # a share of Z
 INEFFICIENT = 0.01  # effective rollouts for each one drawn
 
 
@@ -88,11 +89,13 @@ class Sample:
 
     def lacks(self, other: Self) -> bool:
         """Whether the other shows, beyond the errors of both, that this one misses paths which matter."""
-        if self.missed_share(other) > max(3 * self.tally.relative_error, 0.01):
+        if other.weight < self.weight:  # under a budget; cheap paths count for more at the lower weight
+            return replace(self, weight=other.weight).lacks(other)
+        if self.missed_share(other) > max(3 * self.tally.relative_error, SLIGHT, 10 / self.tally.samples):
             return True
         theirs = replace(other, weight=self.weight).tally
         gain = theirs.log_mean - self.tally.log_mean + (self.tally.least_cost - theirs.least_cost) / self.weight
-        return gain > 0.01 + 4 * math.hypot(self.tally.relative_error, theirs.relative_error)
+        return gain > SLIGHT + 4 * math.hypot(self.tally.relative_error, theirs.relative_error)
 
     def yields_to(self, other: Self) -> bool:
         """Whether the other's way of sampling is so much better that it is worth running."""
@@ -197,9 +200,13 @@ class Sampler:
     def _pilot(self, plain: Sample | None, samples: int) -> Sample | None:
         """A small sample along the routes that a search finds, if any matter."""
         floor = self.rollouts.floor
-        if plain and plain.sees_all_above(floor) and not overspent(self.max_kl, plain.tally.estimates()["kl"]):
-            return None
         weight = self.weight or _first_weight(plain, self.max_kl or 0)
+        if not can_steer(self.rollouts.simulator):
+            return None
+        if plain and not overspent(self.max_kl, plain.tally.estimates()["kl"]):
+            coldest = plain if plain.weight <= weight else replace(plain, weight=weight)
+            if coldest.sees_all_above(floor):
+                return None
         random = np.random.default_rng([self.settings.seed or 0, PILOT_STREAM, self.attempt])
         thoroughness = 1.0
         if self.rollouts.traced is None:  # such a model may be slow, and a user who asks for few rollouts says so

@@ -14,12 +14,13 @@ import numpy as np
 from optdeceive.core.arrays import Floats, Mask
 from optdeceive.core.settings import Settings
 from optdeceive.deception.sampled.rare.mixture import Mixture, seen_by
-from optdeceive.deception.sampled.rare.routes import ALL_STEPS, MOST_FED_BACK, Route, reference_route
+from optdeceive.deception.sampled.rare.routes import ALL_STEPS, Route, recorded_numbers, route_family
 from optdeceive.deception.sampled.rare.search import energies_of
 from optdeceive.deception.sampled.weights import DEFENCE, relative
 from optdeceive.dynamics.compiler.noise import DRAWS
 from optdeceive.dynamics.driven import Driven
 from optdeceive.dynamics.rollouts import Rollouts, Stream, standard_noise
+from optdeceive.dynamics.simulator import Simulator
 
 MOST_ROUTES = 8
 MOST_IN_VAIN = 3  # fits that fail, or add little
@@ -30,7 +31,8 @@ NEGLIGIBLE = 9.0  # nats below Z
 CHORD_POINTS = (0.25, 0.5, 0.75)
 RIDGE = 1.0  # nats above a chord that part two basins
 LOOSE_SHARE = 0.2  # of a route's rollouts
-FIRST_TRIAL, LARGEST_TRIAL, SMALLEST_TRIAL = 2048, 16_384, 256  # rollouts
+FIRST_TRIAL, LARGEST_TRIAL, SMALLEST_TRIAL = 2048, 16_384, 128  # rollouts
+MOST_DRAWS = 100  # noises to a step
 MOST_RECORDED = 2**23  # numbers in a trial
 SPREADS = 0.5 ** np.arange(14)
 NEAR_PROBES, NEAR_COST = 20, 4.0  # so many probes should come within so many λ of the path's cost
@@ -63,6 +65,11 @@ class Fit(NamedTuple):
     route: Route
     log_mass: float  # of the part of Z that only this route covers
     efficiency: float  # effective rollouts for each one drawn
+
+
+def can_steer(simulator: Simulator) -> bool:
+    """Whether a trial fits in memory, and has more rollouts than a step's covariance has rows."""
+    return simulator.signature.draws <= MOST_DRAWS and recorded_numbers(simulator) * SMALLEST_TRIAL <= MOST_RECORDED
 
 
 def effective_count(logs: Floats) -> float:
@@ -117,13 +124,9 @@ class Fitting:
     log_masses: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.reference = reference_route(self.rollouts.simulator)
-
-    @property
-    def largest_trial(self) -> int:
         simulator = self.rollouts.simulator
-        numbers = simulator.steps * (min(len(simulator.start), MOST_FED_BACK) + simulator.signature.draws)
-        return max(min(LARGEST_TRIAL, MOST_RECORDED // numbers), SMALLEST_TRIAL)
+        self.reference = route_family(simulator).reference(simulator)
+        self.largest_trial = min(LARGEST_TRIAL, MOST_RECORDED // recorded_numbers(simulator))
 
     def mixture(self, noise: Floats) -> Mixture | None:
         """Of the paths with this noise, fit a route to the likeliest that matters and lacks one, while any does."""
@@ -165,7 +168,7 @@ class Fitting:
     def _mixed(self, origins: Floats) -> Mixture:
         """Shares go by the root of the mass, so that a minor route is measured too."""
         log_masses = np.array(self.log_masses)
-        kept = np.flatnonzero(log_masses > log_masses.max() - NEGLIGIBLE)
+        kept = np.flatnonzero(log_masses >= log_masses.max() - NEGLIGIBLE)
         shares = relative(log_masses[kept] / 2)[0]
         shares *= (1 - DEFENCE) / shares.sum()
         fitted = [self.routes[at] for at in kept]

@@ -79,9 +79,15 @@ class Route(ABC):
         """A cruder route to the same place, with tails as heavy as the reference's."""
 
 
-def reference_route(simulator: Simulator) -> Route:
-    family = OptionRoute if issubclass(simulator.signature.law, Categorical) else GaussianRoute
-    return family.reference(simulator)
+def route_family(simulator: Simulator) -> type[Route]:
+    return OptionRoute if issubclass(simulator.signature.law, Categorical) else GaussianRoute
+
+
+def recorded_numbers(simulator: Simulator) -> int:
+    """How many a route sees and chooses along one path."""
+    family = route_family(simulator)
+    seen = len(family.see(simulator, 0, np.tile(simulator.start[:, None], 2)))
+    return simulator.steps * (seen + (seen if family is OptionRoute else simulator.signature.draws))
 
 
 def _times(matrices: Floats, columns: Floats) -> Floats:

@@ -19,11 +19,11 @@ from optdeceive.dynamics.rollouts import Rollouts
 
 STARTS = 8192
 NICHES = 32
-MUTANTS = 16  # of a chain in each round, with the parent
+MUTANTS, EVENED = 16, 3  # of a chain in each round, with the parent
 SOFT_ROUNDS, COLD_ROUNDS, TRUE_ROUNDS = 24, 8, 16
 EASY_DRAWS, MOST_EFFORT = 3, 5  # more draws to a step take more soft rounds, up to so many times
 MOST_KNOTS = 64  # a longer horizon has its noise held constant over several steps
-MOST_NUMBERS = 2**22  # in the starts' noise
+MOST_NUMBERS = 2**22  # in the starts' noise and states
 NOISY_STARTS = 0.25  # the share that have white noise beside their drift
 COLD_TEMPERATURES = (1e-1, 1e-2, 1e-4, 1e-9)  # as shares of λ
 SOFTNESS_DECADES = (-1.5, 1.0)  # at first; the units of the model's comparisons are not known
@@ -101,7 +101,8 @@ class Search:
 
     def _starts(self, reach: float) -> Floats:
         simulator = self.rollouts.simulator
-        affordable = MOST_NUMBERS // (min(simulator.steps, MOST_KNOTS) * simulator.signature.draws)
+        numbers = min(simulator.steps, MOST_KNOTS) * simulator.signature.draws + len(simulator.start)
+        affordable = MOST_NUMBERS // numbers
         count = max(min(affordable, int(self.thoroughness * STARTS)), NICHES)
         knots = self._drifts(np.ones(count))
         for chance in (0.5, 0.25):
@@ -150,12 +151,14 @@ class Search:
         return mutants[..., best * chains + own], np.minimum(strides, LONGEST_STRIDE)
 
     def _mutants(self, knots: Floats, lengths: Floats) -> Floats:
-        """Most get a push. The last few are evened out over a span, which keeps their sum and lowers their energy."""
+        """Most get a push. To lower their energy, one is scaled down, and a few are evened out over a span."""
         chains = knots.shape[-1]
         mutants = np.tile(knots, MUTANTS)
-        evened_count = chains * (MUTANTS // 4) if len(knots) > 1 else 0
-        pushed, evened = np.split(mutants, [chains * MUTANTS - evened_count], axis=-1)
-        pushed += self._drifts(lengths.ravel()[: pushed.shape[-1]])
+        evened_count = chains * EVENED if len(knots) > 1 else 0
+        pushed_count = chains * (MUTANTS - 1) - evened_count
+        pushed, scaled, evened = np.split(mutants, [pushed_count, pushed_count + chains], axis=-1)
+        pushed += self._drifts(lengths.ravel()[:pushed_count])
+        scaled *= 1 - self.random.random(chains, np.float32) ** 2
         spans = self._spans(evened_count)
         means = (spans * evened).sum(axis=0) / spans.sum(axis=0)
         evened += self.random.random(evened_count, np.float32) ** 2 * spans * (means - evened)
