@@ -2,8 +2,8 @@
 
 The interval is Gaffke's (2005): the Bayesian bootstrap of the episodes, with one more episode at the far end of the
 returns. Its quantile is taken from the gamma law with the same three moments. For rare clicks that is the exact
-interval of a Poisson count, and for many episodes the normal one. The added episode has a typical weight, not the
-largest that is possible.
+interval of a Poisson count, and for many episodes the normal one. The added episode has a typical weight, or the
+largest that was seen, but not the largest that is possible.
 """
 
 from dataclasses import dataclass, field, replace
@@ -135,6 +135,13 @@ class Estimate:
     gap: Gap = Gap()
     fault: str | None = None  # why it must be refused
     suspicion: str | None = None  # a doubt that counts only if another estimate is free of any
+
+    def reaching(self, factor: float) -> "Estimate":
+        """With an added episode that counts so many times as much as a typical one."""
+        if self.uncertainty is None:
+            return self
+        reach = Sides(*(factor * side for side in self.uncertainty.reach))
+        return replace(self, uncertainty=replace(self.uncertainty, reach=reach))
 
     def maybe_shifted(self, shift: float) -> "Estimate":
         """With room in its interval for its being too high by this much, or too low if that is negative."""

@@ -54,6 +54,10 @@ class Weights:
         """The factor that makes them add up to 1."""
         return 1 / (self.mean * len(self.values) or 1)
 
+    @property
+    def heaviest_over_typical(self) -> float:
+        return float(self.values.max()) * self.leverage * self.samples
+
     @cached_property
     def moments(self) -> Moments:
         return Moments.of_mean(self.values)
@@ -133,6 +137,9 @@ def weighed(
     if episodes.horizon > 1:
         estimates["ordinary"] = estimator.unnormalised(sums.whole, sums.whole.values * episodes.returns)
     estimates["weighted"] = estimator.self_normalised(sums.whole)
+    if episodes.horizon > 1:
+        # Long episodes have both the wildest products and the wildest returns, so the added one is the heaviest.
+        estimates |= {name: estimates[name].reaching(sums.whole.heaviest_over_typical) for name in ON_WHOLE_RETURNS}
     if baseline is not NO_BASELINE:
         estimates["doubly_robust"] = estimator.centred(
             sums.stepwise, float(sums.doubly_robust.mean()), sums.doubly_robust

@@ -175,7 +175,7 @@ def test_returns_only():
     study = Stock(3).study(0, 3_000)
     logs = study.keys["logs"]
     logs["return"] = logs.pop("reward").groupby(logs.episode).transform("sum")
-    assert_covers(od.solve(od.Evaluate(**study.keys)), study.truths, widest=1)
+    assert_covers(od.solve(od.Evaluate(**study.keys)), study.truths, widest=1.5)
 
 
 @pytest.mark.parametrize(
