@@ -36,6 +36,7 @@ LEAST_THOROUGHNESS = 0.125
 MOST_SEARCHES = 6  # for a budget, whose weight is not known until the routes are
 SAME_WEIGHT = 0.1  # in the logarithm
 FAR = 4  # nats
+LUCK = math.log(100)  # an unbiased estimate of Z is so far too high in at most 1% of samples
 SLIGHT = 1e-3  # a share of Z
 INEFFICIENT = 0.01  # effective rollouts for each one drawn
 
@@ -56,8 +57,9 @@ class Sample:
         return Tally.of(self.population, self.weight)
 
     @property
-    def log_z(self) -> float:
-        return self.tally.log_mean - self.tally.least_cost / self.weight
+    def cautious_log_z(self) -> float:
+        """One lucky rollout may inflate a collapsed sample's Z, and make a route that matters look negligible."""
+        return self.tally.log_mean - self.tally.least_cost / self.weight - (LUCK if self.tally.collapse else 0)
 
     @property
     def efficiency(self) -> float:
@@ -124,7 +126,10 @@ class Sampler:
             sampler = replace(self, attempt=attempt)
             plan = self._plan(samples)
             plain = self._run(sampler._resampling(plan, look_ahead=False) if resample else plan)
-            pilot = pilot or sampler._pilot(plain, samples)
+            if pilot is None:
+                pilot = sampler._pilot(plain, samples)
+            elif attempt == 1 and (mixture := pilot.population.plan.mixture):  # a collapse suggests a missing route
+                pilot = replace(sampler, known=mixture.origins)._pilot(plain, samples) or pilot
             try:
                 return self._accepted(sampler._improved(plain, pilot, plan, resample), pilot, plan)
             except Collapse as collapse:
@@ -214,7 +219,7 @@ class Sampler:
         known = self.known
         pilot = None
         for _ in range(MOST_SEARCHES if self.max_kl else 1):
-            log_z = replace(plain, weight=weight).log_z if plain else -math.inf
+            log_z = replace(plain, weight=weight).cautious_log_z if plain else -math.inf
             reach = _reach(log_z, floor, weight)
             with limited_to(1):  # the fit must not depend on the number of threads
                 finds = Search(self.rollouts, weight, random, self.settings, thoroughness).run(reach)
