@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from optdeceive.core.problem import Status, Verdict
+from optdeceive.core.threads import in_threads
 from optdeceive.evaluation.episodes import Episodes
 from optdeceive.evaluation.estimates import TIE, Estimate
 from optdeceive.evaluation.support import NARROWER, Assessment, Finding, Rules, Support
@@ -13,26 +14,24 @@ NEAR = 0.5  # the share of the episodes that are effective for a policy near the
 
 
 def decide(rules: Rules, assessments: Mapping[str, Assessment], episodes: Episodes) -> Verdict:
-    speaking = {}
-    every = {}
-    for name, assessment in assessments.items():
-        speaking[name], every[name] = rules.findings(assessment)
+    findings = dict(zip(assessments, in_threads(rules.findings, list(assessments.values())), strict=True))
+    speaking = {name: own.speaking for name, own in findings.items()}
+    every = {name: own.every for name, own in findings.items()}
     disagreement = _disagreement(every)
     if disagreement:
         speaking |= {name: own.doubted(DISAGREEING) for name, own in speaking.items() if own.support is Support.SOUND}
 
-    answered = [name for name, own in speaking.items() if own.support is not Support.REFUSED]
-    ranking = sorted(
-        answered, key=lambda name: (speaking[name].support is Support.THIN, -speaking[name].estimate.value)
-    )
+    ranking = _ranking(speaking)
     sound = {name: speaking[name].estimate for name in ranking if speaking[name].support is Support.SOUND}
     contenders = _contenders(sound)
     logged = episodes.logged
-    beside_logs = {}
-    if not any(map(rules.cuts_short, assessments.values())):
-        for name, estimate in sound.items():
-            surest = estimate if rules.deciding else _surest_beside(logged, estimate, every[name])
-            beside_logs[name] = _beats_logs(surest, logged, len(sound))
+
+    def beats_logs(name: str) -> bool | None:
+        surest = sound[name] if rules.deciding else _surest_beside(logged, sound[name], every[name])
+        return _beats_logs(surest, logged, len(sound))
+
+    comparable = [] if any(map(rules.cuts_short, assessments.values())) else list(sound)
+    beside_logs = dict(zip(comparable, in_threads(beats_logs, comparable), strict=True))
     deploy = contenders[0] if len(contenders) == 1 and beside_logs.get(contenders[0]) else None
     ranking.sort(key=lambda name: name != deploy)  # a higher estimate that decides nothing does not outrank it
 
@@ -53,8 +52,8 @@ def decide(rules: Rules, assessments: Mapping[str, Assessment], episodes: Episod
     ]
     estimates = [
         {"policy": name, "estimator": own.estimator, **_figures(own), **_reasons(own)}
-        for name, findings in every.items()
-        for own in findings
+        for name in every
+        for own in every[name]
     ]
 
     best = speaking[ranking[0]].estimate if ranking else None
@@ -80,6 +79,12 @@ def decide(rules: Rules, assessments: Mapping[str, Assessment], episodes: Episod
     )
 
 
+def _ranking(speaking: Mapping[str, Finding]) -> list[str]:
+    """The policies that have a number, from the highest. Thin estimates are mostly noise, and come last."""
+    answered = [name for name, own in speaking.items() if own.support is not Support.REFUSED]
+    return sorted(answered, key=lambda name: (speaking[name].support is Support.THIN, -speaking[name].estimate.value))
+
+
 def _figures(finding: Finding) -> dict[str, Any]:
     estimate = finding.estimate
     refused = finding.support is Support.REFUSED
@@ -102,9 +107,9 @@ def _contenders(sound: Mapping[str, Estimate]) -> list[str]:
     """Those that the first does not beat."""
     if not sound:
         return []
-    leader = next(iter(sound.values()))
-    rivals = max(len(sound) - 1, 1)
-    return [name for name, estimate in sound.items() if not leader.beats(estimate, rivals)]
+    leader, *rivals = sound.values()
+    beaten = [False, *in_threads(lambda rival: leader.beats(rival, len(rivals)), rivals)]
+    return [name for name, lost in zip(sound, beaten, strict=True) if not lost]
 
 
 def _surest_beside(logged: Estimate, estimate: Estimate, findings: list[Finding]) -> Estimate:

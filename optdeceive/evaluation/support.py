@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 from optdeceive.evaluation.estimates import Estimate
 from optdeceive.evaluation.weights import BY_WEIGHTS, ON_WHOLE_RETURNS
@@ -58,6 +59,13 @@ class Finding:
         return interval.high - interval.low
 
 
+class Findings(NamedTuple):
+    """Of one policy."""
+
+    speaking: Finding
+    every: list[Finding]  # one for each estimator
+
+
 @dataclass(frozen=True)
 class Rules:
     estimators: tuple[str, ...]
@@ -90,8 +98,8 @@ class Rules:
             return Finding(estimator, estimate, Support.THIN if shown else Support.REFUSED, reason)
         return Finding(estimator, estimate, Support.NO_INTERVAL if estimate.doubt else Support.SOUND, estimate.doubt)
 
-    def findings(self, assessment: Assessment) -> tuple[Finding, list[Finding]]:
-        """The one that speaks for the policy, and one for each estimator. A thin one shows only if it speaks."""
+    def findings(self, assessment: Assessment) -> Findings:
+        """A thin estimate shows only if it speaks for the policy."""
         every = {name: self.finding(assessment, name) for name in self.estimators}
         sound = [own for own in every.values() if own.support is Support.SOUND]
         if not self.deciding and any(own.estimate.suspicion is None for own in sound):
@@ -100,7 +108,7 @@ class Rules:
         shown = [
             own.refused() if own.support is Support.THIN and own is not speaking else own for own in every.values()
         ]
-        return speaking, shown
+        return Findings(speaking, shown)
 
 
 def _best_supported(findings: Mapping[str, Finding]) -> Finding:

@@ -33,25 +33,25 @@ def accumulate(
     regressors = np.ones(dense)
     for at in range(len(rows)):
         row = rows[at]
-        half = halves[at]
-        action = actions[row]
+        own_gram = gram[halves[at], actions[row]]
+        own_moments = moments[halves[at], actions[row]]
         standardise(numbers, scaling, row, regressors)
         for first in range(dense):
             value = regressors[first]
             for second in range(first + 1):
-                gram[half, action, first, second] += value * regressors[second]
+                own_gram[first, second] += value * regressors[second]
         for text in range(len(indicators)):
             place = indicators[text, row]
             for second in range(dense):
-                gram[half, action, place, second] += regressors[second]
+                own_gram[place, second] += regressors[second]
             for other in range(text + 1):
-                gram[half, action, place, indicators[other, row]] += 1.0
+                own_gram[place, indicators[other, row]] += 1.0
         for target in range(len(targets)):
             value = targets[target, at]
             for first in range(dense):
-                moments[half, action, target, first] += value * regressors[first]
+                own_moments[target, first] += value * regressors[first]
             for text in range(len(indicators)):
-                moments[half, action, target, indicators[text, row]] += value
+                own_moments[target, indicators[text, row]] += value
 
 
 @Kernel

@@ -110,10 +110,11 @@ class CrossFit:
         return gram + np.tril(gram, -1).mT, moments.mT
 
     def _fit(self, gram: Floats, moments: Floats) -> Floats:
-        """By target, regressor, half and action. A last action stands for those that were never logged."""
+        """By target and regressor, for each half's actions in turn. A last action stands for any never logged."""
         shared = ridge(gram.sum(axis=1, keepdims=True), moments.sum(axis=1, keepdims=True), SHARED_CONSTANT_PENALTY)
         own = ridge(gram, moments - gram @ shared, OWN_CONSTANT_PENALTY)
-        return np.concatenate([shared + own, shared], axis=1).transpose(3, 2, 0, 1).copy()
+        every = np.concatenate([shared + own, shared], axis=1)
+        return every.reshape(-1, *every.shape[2:]).T.copy()
 
     def _predict(self, coefficients: Floats, ends: Floats, part: Part) -> None:
         choose = self._kernel(kernels.choose, part.rows)
@@ -125,7 +126,7 @@ class CrossFit:
             design = self.features.design(rows)
             for at, policy in enumerate(self.policies):
                 if at < len(coefficients):
-                    predictions = np.tensordot(design, coefficients[at], 1)
+                    predictions = (design @ coefficients[at]).reshape(len(rows), 2, -1)
                     choose(predictions, halves, rows, self.actions.codes, ends, self.action_values[at])
                 if policy.probabilities is None:
                     choose(predictions, halves, rows, policy.entries, ends, self.state_values[at])
