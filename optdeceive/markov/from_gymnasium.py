@@ -1,5 +1,6 @@
 """Transitions from a gymnasium environment that publishes its table."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -34,13 +35,16 @@ def gymnasium_transitions(given: Any, options: Options, time_limit: bool) -> Tra
     limit = time_limit_of(environment)
     table, start = _tried(environment, rows, options, limit, time_limit)
     transitions = _transitions(table.rows, table.renamed, start)
-    if (
-        not time_limit
-        or limit is None
-        or (options.discount is not None and options.discount**limit < NEGLIGIBLE_WEIGHT)
-    ):
+    if not time_limit or limit is None or limit >= (_steps_that_weigh(options.discount) or math.inf):
         return transitions
     return replace(transitions, horizon=limit)
+
+
+def _steps_that_weigh(discount: float | None) -> int | None:
+    """The fewest steps beyond which the discount leaves a negligible weight."""
+    if discount is None or discount >= 1:
+        return None
+    return math.floor(math.log(NEGLIGIBLE_WEIGHT, discount)) + 1 if discount > 0 else 1
 
 
 def _declared_start(bare: Any) -> dict[Any, float] | None:
@@ -57,7 +61,7 @@ def _tried(
     from optdeceive.markov.gym.trial import Trial
 
     bare = layers_of(environment)[-1]
-    steps = min(filter(None, (options.horizon, limit)), default=None)
+    steps = min(filter(None, (options.horizon, limit, _steps_that_weigh(options.discount))), default=None)
     try:
         with borrowed(environment, {id(bare.P): read_rows(bare.P)}) as trying:
             trying.reset(seed=0)

@@ -116,7 +116,8 @@ class MDP:
             P[state, action, next state]; or P[action][state, next state], as one array or a sequence of matrices; or
             a matrix with a row for each (state, action) pair, in which the action counts fastest.
         rewards
-            By state, by [state, action] in either layout, by pair, or by transition in any form of `transitions`.
+            By state, by [state, action] in either layout, by pair, or by transition in any form of `transitions`; or a
+            list with a one-dimensional array for each action.
         states, actions
             Their labels. By default they are numbered from 0.
         columns

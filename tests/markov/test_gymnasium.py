@@ -136,9 +136,28 @@ class Surefooted(FrozenLakeEnv):
         return self.s, reward, terminated, False, {}
 
 
-def shaped_by_its_own_state():
-    bare = lake()
-    return wrappers.TransformReward(bare, lambda reward: reward + 0.01 * bare.unwrapped.s)
+class Holes(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return reward - (self.unwrapped.desc.flat[self.unwrapped.s] == b"H")
+
+
+def test_wrappers_that_read_the_state():
+    # An ending without a reward is a hole.
+    table = {
+        state: {
+            action: [(chance, to, reward - (end and not reward), end) for chance, to, reward, end in own]
+            for action, own in actions.items()
+        }
+        for state, actions in lake().unwrapped.P.items()
+    }
+    expected = approx(best(table, start=0, horizon=100))
+    assert best(Holes(lake())) == expected
+    inner = Holes(lake())
+    assert best(wrappers.TransformObservation(inner, lambda _: 15 - inner.unwrapped.s, spaces.Discrete(16))) == expected
+
+
+def penalised_on_timeout(environment):
+    return Edited(environment, lambda s, r, end, cut, t: (s, r - 10 * (cut and not end), end, cut))
 
 
 UNFAITHFUL = {
@@ -148,7 +167,10 @@ UNFAITHFUL = {
     "an early end": lambda: Edited(lake(), lambda s, r, end, cut, t: (s, r, end or s == 14, cut)),
     "sticky actions": lambda: wrappers.StickyAction(lake(), 0.1),
     "normalised rewards": lambda: wrappers.NormalizeReward(lake()),
-    "a function of the original": shaped_by_its_own_state,
+    "a penalty on timeout": lambda: penalised_on_timeout(lake()),
+    "a penalty on a distant timeout": lambda: penalised_on_timeout(lake("FrozenLake8x8-v1", max_episode_steps=2_000)),
+    "a taxi's penalty on timeout": lambda: penalised_on_timeout(gymnasium.make("Taxi-v4")),
+    "a goal that pays less when late": lambda: Edited(lake(), lambda s, r, end, cut, t: (s, r * (t < 80), end, cut)),
     "other chances": Surefooted,
 }
 
@@ -182,12 +204,22 @@ def test_states_that_look_alike_are_refused():
         od.MDP.from_gymnasium(wrappers.TransformObservation(lake(), lambda state: state // 4, spaces.Discrete(4)))
 
 
-def test_a_time_limit_of_its_own():
-    environment = Edited(lake(), lambda s, r, end, cut, t: (s, r, end, t >= 12))
-    with pytest.raises(od.InputError, match="give `horizon: 12`"):
-        od.MDP.from_gymnasium(environment)
-    assert best(environment, horizon=12) == approx(backward_induction(12))
+@pytest.mark.parametrize(("steps", "limit"), [(12, 100), (30, 100), (50, 100), (99, 100), (100, -1), (1_500, -1)])
+def test_a_time_limit_of_its_own(steps, limit):
+    truncating = Edited(lake(max_episode_steps=limit), lambda s, r, end, cut, t: (s, r, end, t >= steps))
+    terminating = Edited(lake(max_episode_steps=limit), lambda s, r, end, cut, t: (s, r, end or t >= steps, cut))
+    for environment in (truncating, terminating):
+        with pytest.raises(od.InputError, match=f"give `horizon: {steps}`"):
+            od.MDP.from_gymnasium(environment)
+        assert best(environment, horizon=steps) == approx(backward_induction(steps))
+    assert best(truncating, time_limit=False) == approx(14 / 17)
+
+
+def test_a_timeout_that_plays_no_part():
+    environment = penalised_on_timeout(lake())
     assert best(environment, time_limit=False) == approx(14 / 17)
+    assert best(environment, horizon=50) == approx(backward_induction(50))
+    assert best(environment, discount=0.5) == approx(backward_induction(100, 0.5))
 
 
 class Corridor(gymnasium.Env):

@@ -74,6 +74,47 @@ def test_sparse_matrices_are_one_for_each_action(form):
     assert best(SPARSE[form](moves), SPARSE[form](rewards)) == approx(expected)
 
 
+@pytest.mark.parametrize("sequence", [list, tuple, object_array])
+@pytest.mark.parametrize("form", ["array", "sparse list"])
+@pytest.mark.parametrize(("states", "actions", "layout"), [(4, 2, None), (3, 3, "action_first")])
+def test_a_reward_vector_for_each_action(states, actions, layout, form, sequence):
+    moves, rewards = random_arrays(states, actions)
+    vectors = sequence(rewards[:, :, 0])
+    assert best(FORMS[form](moves), vectors, layout=layout) == approx(value_iteration(moves, rewards[:, :, 0].T))
+    model = od.POMDP.from_arrays(FORMS[form](moves), FORMS[form](moves), vectors, layout=layout)
+    assert model.mdp.reward.expected == approx(rewards[:, :, 0].T.ravel())
+
+
+def test_rewards_beside_sparse_matrices_may_have_either_axis_first():
+    moves, rewards = random_arrays(3, 3)
+    matrices = SPARSE["sparse list"](moves)
+    with pytest.raises(od.InputError, match=r"rewards: .*a vector for each of either.*make one array"):
+        best(matrices, list(rewards[0]))
+    for table in (rewards[0], rewards[0].tolist()):
+        assert best(matrices, table) == approx(value_iteration(moves, rewards[0]))
+    with pytest.raises(od.InputError, match=r"rewards: .*swapaxes"):
+        best(matrices, rewards)
+    with pytest.raises(od.InputError, match=r"transitions: .*has one for each action"):
+        best(matrices, rewards, layout="state_first")
+
+
+@pytest.mark.parametrize("stack", [np.vstack, lambda array: sparse.coo_array(np.vstack(array))])
+def test_rewards_that_show_rows_stacked_by_action(stack):
+    moves, rewards = random_arrays(4, 2)
+    by_pair = (moves * rewards).sum(axis=2).T
+    for amounts in (rewards, SPARSE["sparse list"](rewards), list(by_pair.T)):
+        with pytest.raises(od.InputError, match="stacked action by action"):
+            best(stack(moves), amounts)
+        assert best(stack(moves), amounts, layout="action_first") == approx(value_iteration(moves, by_pair))
+
+    moves[1, 0] = 0
+    by_pair[0, 1] = -np.inf
+    with pytest.raises(od.InputError, match="stacked action by action"):
+        best(stack(moves), by_pair)
+    assert best(stack(moves), by_pair, layout="action_first") == approx(value_iteration(moves, by_pair))
+    assert best(stack(moves.swapaxes(0, 1)), by_pair) == approx(value_iteration(moves, by_pair))
+
+
 def test_layouts_that_agree_need_no_choice():
     assert best(np.full((2, 2, 2), 0.5), [[0, 1], [3, 0]]) == approx(20)
 

@@ -1,7 +1,8 @@
 """An environment's table `P`, and what its reward, action and observation wrappers make of it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -68,13 +69,17 @@ class Table:
         """Any other wrapper is presumed to change nothing, until the trial shows otherwise."""
         successors = (outcome.successor for actions in rows.values() for own in actions.values() for outcome in own)
         observations = {state: state for state in (*rows, *successors)}
-        for layer in reversed(layers_of(environment)):
+        layers = layers_of(environment)
+        on_arrival = partial(_on_arrival, layers[-1])
+        for layer in reversed(layers):
             if is_a(layer, "RewardWrapper"):
-                rows = _with_rewards(rows, layer)
+                rows = _with_rewards(rows, partial(on_arrival, layer.reward))
             if is_a(layer, "ActionWrapper"):
                 rows = _with_actions(rows, layer)
             if is_a(layer, "ObservationWrapper"):
-                observations = {state: layer.observation(inner) for state, inner in observations.items()}
+                observations = {
+                    state: on_arrival(layer.observation, state, inner) for state, inner in observations.items()
+                }
 
         seen_as = {state: observation_key(observation) for state, observation in observations.items()}
         if len(set(seen_as.values())) < len(seen_as):
@@ -83,9 +88,20 @@ class Table:
         return cls(rows, seen_as, observations if numbered else {})
 
 
-def _with_rewards(rows: Rows, wrapper: Any) -> Rows:
+def _on_arrival(bare: Any, change: Callable[[Any], Any], state: Any, inner: Any) -> Any:
+    """What a wrapper makes of a reward or an observation. It may read `s`, which by then is the next state."""
+    if not hasattr(bare, "s"):
+        return change(inner)
+    before = bare.s
+    bare.s = state
+    changed = change(inner)
+    bare.s = before
+    return changed
+
+
+def _with_rewards(rows: Rows, reward_on_arrival: Callable[[Any, float], float]) -> Rows:
     def rewarded(outcome: Outcome) -> Outcome:
-        return outcome._replace(reward=float(wrapper.reward(outcome.reward)))
+        return outcome._replace(reward=float(reward_on_arrival(outcome.successor, outcome.reward)))
 
     return {
         state: {action: list(map(rewarded, outcomes)) for action, outcomes in actions.items()}
