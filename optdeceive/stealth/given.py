@@ -11,7 +11,7 @@ from optdeceive.core.errors import InputError
 from optdeceive.io.matrices import Matrix
 from optdeceive.stealth.covariance import Covariance, read_covariance, shape_of
 from optdeceive.stealth.plant import Plant
-from optdeceive.stealth.time_base import TimeBase, choose_time_base, discretise
+from optdeceive.stealth.time_base import TimeBase, choose_time_base, discretise, stability_margin
 
 
 def outputs_matrix(given: Matrix, states: int) -> Floats:
@@ -64,7 +64,7 @@ class GivenPlant:
             return Plant(self.A, self.C, self.process_noise.values, self.sensor_noise.values)
         moves, process_noise = discretise(self.A, self.process_noise.values, dt)
         # A reading averages the sensors' white noise over one step.
-        return Plant(moves, self.C, process_noise, self.sensor_noise.values / dt)
+        return Plant(moves, self.C, process_noise, self.sensor_noise.values / dt, stability_margin(self.A, dt))
 
     @property
     def repairs(self) -> list[str]:

@@ -73,6 +73,7 @@ class Plant:
     C: Floats
     Q: Floats
     R: Floats
+    margin: float = MARGINAL  # a mode persists unless it loses more than this in a step
 
     @cached_property
     @np.errstate(all="ignore")
@@ -126,7 +127,7 @@ class Plant:
 
     def _no_filter(self) -> InputError:
         cause = "the plant has no steady filter"
-        if (radius := Modes(self.A).unseen(self.C)[1]) >= 1 - MARGINAL:
+        if (radius := Modes(self.A).unseen(self.C)[1]) >= 1 - self.margin:
             cause += f": no sensor sees a mode of A whose eigenvalue has the size {radius:.6g}"
             return InputError(cause, "Add a sensor that sees it, or leave that state out.", key=("C",))
         unmoved = (modes := Modes(self.A.T)).unseen(self.Q)[0]
@@ -161,7 +162,7 @@ class Plant:
         top = np.abs(np.abs(values) - radius).argmin()
         spread = 1_000 * EPSILON * largest(self.modes.moves) / max(abs(left[:, top].conj() @ right[:, top]), 1e-300)
         near = np.abs(values - values[top]) <= min(spread, 0.1)
-        return bool(abs(values[near].mean()) < 1 - MARGINAL and radius > 1 + MARGINAL)
+        return bool(abs(values[near].mean()) < 1 - self.margin and radius > 1 + self.margin)
 
     def attackable(self, compromised: Mask) -> bool:
-        return self.hidden(compromised)[1] >= 1 - MARGINAL
+        return self.hidden(compromised)[1] >= 1 - self.margin

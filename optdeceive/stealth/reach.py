@@ -14,7 +14,7 @@ from scipy import linalg
 from optdeceive.core import compiled
 from optdeceive.core.arrays import Floats, Mask
 from optdeceive.stealth import kernels
-from optdeceive.stealth.plant import MARGINAL, Plant
+from optdeceive.stealth.plant import Plant
 
 
 class Reach:
@@ -23,7 +23,7 @@ class Reach:
     def __init__(self, plant: Plant, compromised: Mask, horizon: int) -> None:
         self.plant, self.compromised, self.horizon = plant, compromised, horizon
         (hidden, self.radius), (_, gain, self.root), size = plant.hidden(compromised), plant.filter, len(plant.A)
-        self.seen, self.attackable = size - hidden.shape[1], self.radius >= 1 - MARGINAL
+        self.seen, self.attackable = size - hidden.shape[1], self.radius >= 1 - plant.margin
         turn = np.roll(np.linalg.qr(hidden, "complete")[0], self.seen, axis=1)
         self.basis, inverse = plant.units[:, None] * turn, turn.T / plant.units
         self.whitening = linalg.solve_triangular(self.root, np.eye(len(self.root)), lower=True)

@@ -27,6 +27,7 @@ CONTINUOUS = {
     "aircraft's pitch": ([[-0.313, 56.7, 0], [-0.0139, -0.426, 0], [0, 56.7, 0]], True),
     "slow divergence": ([[-0.8, 0.1], [0.2, 0.02]], True),
 }
+ALSO_DISCRETE = "slow pendulum", "slow divergence"  # each is also a stable plant in discrete time
 
 
 def fully_sensed(moves, **keys):
@@ -47,7 +48,7 @@ def sampled_by_quadrature(rates, dt):
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_a_continuous_plant_is_sampled_exactly(name):
     rates, attackable = CONTINUOUS[name]
-    result = od.solve(fully_sensed(rates, dt=DT))
+    result = od.solve(fully_sensed(rates, dt=DT, discrete=False if name in ALSO_DISCRETE else None))
     expected = dense_errors(sampled_by_quadrature(rates, DT), range(len(rates)), 0.3, 15)
     assert result.objective == approx(expected, rel=1e-7)
     assert result.metrics["attackable"] == attackable
@@ -109,12 +110,71 @@ def test_a_delay_line_can_be_declared_discrete(work):
     assert not result.metrics["attackable"]
 
 
-def test_a_sampled_plant_with_its_sampling_time_is_not_sampled_again():
-    moves = [[0.95, 0.1], [0, 0.9]]
-    with pytest.raises(od.InputError, match="as if it were sampled already"):
+@pytest.mark.parametrize(
+    "moves",
+    [
+        [[0.95, 0.1], [0, 0.9]],
+        [[0.9]],
+        [[1e-5]],
+        [[0.9, 0.1], [0, 0.45]],
+        [[0.9, 0.5], [0, 0]],
+        [[0, 1], [0.3, 0.5]],
+        [[0.05, 0.8], [-0.8, 0.05]],
+        linalg.expm(0.1 * np.array(CONTINUOUS["stiff motor"][0])),
+    ],
+)
+def test_a_sampled_plant_with_its_sampling_time_is_not_sampled_again(moves):
+    with pytest.raises(od.InputError, match=r"as if it were sampled already.*`discrete: true`.*`discrete: false`"):
         fully_sensed(moves, dt=0.1)
     assert not od.solve(fully_sensed(moves, dt=0.1, discrete=True)).metrics["attackable"]
     assert od.solve(fully_sensed(moves, dt=0.1, discrete=False)).metrics["attackable"]
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+@pytest.mark.parametrize("dt", [0.01, 0.1, 1])
+def test_dt_never_reverses_the_verdict_on_a_sampled_plant(name, dt):
+    rates, attackable = CONTINUOUS[name]
+    moves = linalg.expm(dt * np.array(rates))
+    try:
+        problem = fully_sensed(moves, dt=dt)
+    except od.InputError:
+        problem = fully_sensed(moves, dt=dt, discrete=True)
+    assert od.solve(problem).metrics["attackable"] == attackable
+
+
+@pytest.mark.parametrize(
+    ("moves", "hinted"),
+    [
+        ([[0, 1], [-0.25, 0.2]], True),
+        ([[0.1, 0.5], [-0.5, 0.1]], True),
+        ([[0, 1, 0], [0, 0, 1], [0.02, -0.1, 0.1]], True),
+        ([[0.9, 0.1], [0, 0.45]], False),
+        ([[1, 0.1], [0, 1]], False),
+    ],
+)
+def test_a_plant_that_makes_sense_in_both_times_has_a_hint(moves, hinted):
+    assert ("give dt and discrete: false" in str(od.solve(fully_sensed(moves)))) == hinted
+    assert "give dt" not in str(od.solve(fully_sensed(moves, discrete=True)))
+
+
+@pytest.mark.parametrize("dt", [1e-2, 1e-4, 1e-6])
+@pytest.mark.parametrize(
+    ("rates", "attackable"),
+    [
+        ([[-1e-6, 0], [0, -100]], False),
+        ([[-1e-6, 0], [0, -1e4]], False),
+        ([[-1e-4]], False),
+        ([[-1e-5, 1], [-1, -1e-5]], False),
+        ([[-1e-5, 1], [0, -1e-5]], False),
+        ([[-1e-6, 0], [0, 0]], True),
+        ([[-1e-17, 0], [0, -1]], True),
+        *CONTINUOUS.values(),
+    ],
+)
+def test_the_verdict_on_a_continuous_plant_does_not_depend_on_dt(rates, attackable, dt):
+    metrics = od.solve(fully_sensed(rates, dt=dt, discrete=False, protect=True)).metrics
+    assert metrics["attackable"] == attackable
+    assert (metrics["protection_cost"] > 0) == attackable
 
 
 def test_dt_is_part_of_the_hash():
@@ -174,6 +234,7 @@ def test_an_open_time_base_and_labels_of_python_control():
         ({"system": signal.TransferFunction([1], [1, 1])}, "is not a linear state-space system"),
         ({"system": "plant.mat"}, "is not a linear state-space system"),
         ({"A": -1, "C": 1, "dt": 0}, "dt: 0 is not allowed"),
+        ({"A": -1e-6, "C": 1, "dt": 1e-9}, "dt: a mode of A decays at the rate 1e-06, which rounding hides"),
         ({"A": 5, "C": 1, "dt": 1000}, "dt: the plant overflows"),
     ],
 )
