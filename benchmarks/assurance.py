@@ -134,38 +134,26 @@ def cases():
         yield name, task, mixed["0.3"], mixed, 2_000
 
 
-def estimators(seed, runs=200):
+def estimators(seed, runs=30):
     """The error is over the range of the true returns. Refused estimates count in `answered` alone."""
     for name, task, behaviour, policies, episodes in cases():
-        truths, table, rows = (
-            pd.Series({key: task.true_return(own) for key, own in policies.items()}),
-            as_table(policies),
-            [],
-        )
-        keys, deployed = {"discount": task.discount, "horizon": task.horizon}, []
+        truths = pd.Series({key: task.true_return(own) for key, own in policies.items()})
+        table = as_table(policies)
+        keys = {"policies": table[table.probability > 1e-200], "discount": task.discount, "horizon": task.horizon}
+        rows = []
+        deployed = Counter()
         for run in range(runs):
-            result = od.solve(
-                od.Evaluate(task.logs(behaviour, episodes, [seed, run]), table[table.probability > 1e-200], **keys)
-            )
-            deployed.append(result.metrics["deploy"])
-            for estimator, own in result.table("estimates").dropna(subset="value").groupby("estimator"):
+            result = od.solve(od.Evaluate(task.logs(behaviour, episodes, [seed, run]), **keys))
+            deployed[result.metrics["deploy"]] += 1
+            estimates = pd.concat([result.table("estimates"), result.table("policies").assign(estimator="default")])
+            for estimator, own in estimates.dropna(subset="value").groupby("estimator"):
                 true = truths[own.policy].to_numpy()
                 row = {"estimator": estimator, "answered": len(own) / len(truths) / runs}
-                row |= {
-                    "error": np.abs(own.value - true).mean() / np.ptp(truths),
-                    "width": (own.high - own.low).mean() / np.ptp(truths),
-                }
-                row |= {"rank": stats.spearmanr(own.value, true)[0] if len(own) > 2 else np.nan}
-                row |= {"regret": (truths.max() - true[own.value.argmax()]) / np.ptp(truths)}
-                rows.append(row | dict(zip(own.policy, 1.0 * ((own.low <= true) & (true <= own.high)), strict=True)))
+                row["error"] = np.abs(own.value - true).mean() / np.ptp(truths)
+                row["rank"] = stats.spearmanr(own.value, true)[0] if len(own) > 2 else np.nan
+                row["regret"] = (truths.max() - true[own.value.argmax()]) / np.ptp(truths)
+                rows.append(row)
         groups = pd.DataFrame(rows).groupby("estimator")
-        summary = groups[["error", "width", "rank", "regret"]].mean().assign(answered=groups.answered.sum())
-        covered = groups[list(truths.index.intersection(groups.obj.columns))]
-        summary["least coverage"] = covered.mean().where(covered.count() >= runs / 4).min(axis=1)
-        print(f"{name}: true returns {truths.round(3).tolist()}; deployed {Counter(deployed)}")
-        print(
-            summary.round(3).to_string(),
-            f"fitted_q covers {covered.sum().loc['fitted_q'].tolist()} of {covered.count().loc['fitted_q'].tolist()}",
-            sep="\n",
-            flush=True,
-        )
+        summary = groups[["error", "rank", "regret"]].mean().assign(answered=groups.answered.sum())
+        print(f"{name}: true returns {truths.round(3).tolist()}; deployed {deployed}")
+        print(summary.round(3).to_string(), flush=True)

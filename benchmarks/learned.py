@@ -68,11 +68,7 @@ def scores(result, truths):
     if len(own) < 3:
         return {"answered": len(own) / len(truths)}
     found = {"error": (own.value - true).abs().mean() / span, "rank": stats.spearmanr(own.value, true)[0]}
-    found |= {
-        "regret": (truths.max() - true[own.value.idxmax()]) / span,
-        "coverage": true.between(own.low, own.high).mean(),
-        "half-width": (own.high - own.low).mean() / 2 / span,
-    }
+    found["regret"] = (truths.max() - true[own.value.idxmax()]) / span
     return found | {"answered": len(own) / len(truths), "seconds": result.seconds}
 
 
@@ -104,7 +100,7 @@ def feedback_tasks(seed):
         policies = {str(noise): (1 - noise) * best + noise / best.shape[1] for noise in np.arange(1, 9) / 10}
         truths, keys = (
             pd.Series({key: task.true_return(own) for key, own in policies.items()}),
-            {"policies": as_table(policies)},
+            {"policies": as_table(policies), "estimators": "fitted_q"},
         )
         yield (
             name,

@@ -74,7 +74,7 @@ class Verdict:
     metrics: Mapping[str, Any] = field(default_factory=dict)
     solution: Mapping[str, Any] = field(default_factory=dict)
     checks: Mapping[str, float] = field(default_factory=dict)
-    intervals: Mapping[str, list[float]] = field(default_factory=dict)
+    intervals: Mapping[str, list[Any]] = field(default_factory=dict)  # an end that is None is open
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ class Result:
     certificate: Mapping[str, Any]
     checks: Mapping[str, float]
     seconds: float
-    intervals: Mapping[str, list[float]] = field(default_factory=dict)
+    intervals: Mapping[str, list[Any]] = field(default_factory=dict)  # an end that is None is open
     seed: int | None = None
     versions: Mapping[str, str] = field(default_factory=_versions)
     remark: str | None = None  # the end of the message: the method's account of its run, which no check can derive

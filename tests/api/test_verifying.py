@@ -173,8 +173,7 @@ def test_a_message_is_derived_afresh_and_keeps_the_methods_remark(work):
     assert "message is given as 'Deploy'" in str(od.verify(problem, replace(result, message="Deploy")))
 
 
-def test_a_part_that_the_check_takes_as_given_has_a_digest(work, monkeypatch):
-    monkeypatch.setattr(od.Deceive, "trusted_parts", ("roc",))
+def test_a_part_that_the_check_takes_as_given_has_a_digest(work):
     problem = od.load("unicycle.yaml", {"episodes": 1, "samples": 20_000})
     saved = od.solve(problem).to_dict()
     saved["solution"]["roc"][1][0] += 0.01
