@@ -110,7 +110,9 @@ def test_embedding_and_export(tmp_path):
 def lottery(chances=(0.1, 0.5, 0.2), reference=(0.5, 0.25, 0.25), **keys):
     """One decision, after which the agent has won or lost for good."""
     moves = np.array([[[0, chance, 1 - chance] for chance in chances], [[0, 1, 0]] * 3, [[0, 0, 1]] * 3])
-    mdp = od.MDP.from_arrays(moves, np.zeros(3), states=["start", "won", "lost"], start="start", discount=0.5)
+    mdp = od.MDP.from_arrays(
+        moves, np.zeros(3), states=["start", "won", "lost"], start="start", discount=0.5, layout="state_first"
+    )
     return od.DeceiveMdp(mdp, reference={state: dict(enumerate(reference)) for state in mdp.states}, **keys)
 
 
@@ -221,7 +223,9 @@ def test_a_huge_weight_leaves_the_bound_valid():
 
 
 def test_a_loop_that_pays_is_unbounded():
-    mdp = od.MDP.from_arrays(np.array([np.eye(2)] * 2), np.array([[5.0, 0], [0, 0]]), start=0, terminal=[1])
+    mdp = od.MDP.from_arrays(
+        np.array([np.eye(2)] * 2), np.array([[5.0, 0], [0, 0]]), start=0, terminal=[1], layout="state_first"
+    )
     assert od.solve(od.DeceiveMdp(mdp, weight=1)).status == "unbounded"
     assert od.solve(od.DeceiveMdp(mdp, weight=10)).objective == pytest.approx(10 * np.log(2 - np.exp(0.5)))
 
