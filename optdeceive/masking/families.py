@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, WrapValidator
 
 from optdeceive.core.arrays import Floats
 from optdeceive.core.errors import InputError
 from optdeceive.core.spec import Number, Spec, spelt
+from optdeceive.preference.matching import Headings, by_good, keep_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,19 +102,24 @@ FAMILIES: dict[str, tuple[type[Formula], str | None, float]] = {
 }
 
 
+Weight = Annotated[Number, Field(ge=1e-30, le=1e30)]
+Weights = Annotated[list[Weight], WrapValidator(keep_labels, list[Weight] | dict[str, Weight])]
+
+
 class Family(Spec):
     """A built-in utility."""
 
     family: Annotated[
         Literal["power", "cobb-douglas", "ces", "log", "linear", "quadratic"], spelt(*FAMILIES, logarithmic="log")
     ]
-    weights: list[Annotated[Number, Field(ge=1e-30, le=1e30)]] | None = Field(
-        None, description="One for each good. 1 by default, and for Cobb-Douglas 1 over the number of goods."
+    weights: Weights | None = Field(
+        None,
+        description="In order or by name. 1 each by default, and for Cobb-Douglas 1 over the number of goods.",
     )
     exponent: Annotated[Number, Field(ge=-10, le=10)] | None = Field(None, description="Of power and CES: 0.5.")
     shift: Annotated[Number, Field(ge=0, le=1e30)] | None = Field(None, description="Of log: 0 by default.")
 
-    def formula(self, goods: int) -> Formula:
+    def formula(self, goods: int, headings: Headings = ()) -> Formula:
         formula, key, parameter = FAMILIES[self.family]
         for other in self.model_fields_set - {"family", "weights", key}:
             raise InputError(f"the {self.family} family has no {other}", "Leave it out.", key=("utility", other))
@@ -123,6 +129,7 @@ class Family(Spec):
             remedy = "Give at least 0.001, or for CES also at most −0.001. The limits are log and cobb-douglas."
             raise InputError(cause, remedy, key=("utility", key))
         weights = [1 / goods if formula is CobbDouglas else 1.0] * goods if self.weights is None else self.weights
+        weights = by_good(weights, headings, ("utility", "weights"))
         if len(weights) != goods:
             cause = f"there are {len(weights)} weights for {goods} goods"
             raise InputError(cause, "Give one for each.", key=("utility", "weights"))

@@ -47,15 +47,19 @@ class MaskNoisy(Probed):
         super().__init__(probes, utility, **fields)
         if not self.agent.linear:
             raise InputError("the detector is defined only for linear budgets", "Leave it out.", key=("budget",))
-        if not self.noise.root(len(self.agent.goods)).any():
+        if not self.ordered_noise.root(len(self.agent.goods)).any():
             raise InputError("there is no noise", "Give some, or use the kind `mask`.", key=("noise",))
         _ = self.detector
+
+    @cached_property
+    def ordered_noise(self) -> Noise:
+        return self.noise.in_order([self.agent.goods])
 
     @cached_property
     def detector(self) -> Detector:
         """It needs only the probes, so any affordable responses will do."""
         seen = Observer(self.agent.at(self.agent.spending_all(self.agent.most))).choices
-        return detector_for(seen, self.noise, self.significance, self.samples, self.trials)
+        return detector_for(seen, self.ordered_noise, self.significance, self.samples, self.trials)
 
     @classmethod
     def generated(cls, size: int, generator: np.random.Generator) -> dict[str, Any]:
@@ -68,7 +72,8 @@ class MaskNoisy(Probed):
     def content(self) -> Iterator[Any]:
         yield from super().content()
         draws = self.detector.samples, self.detector.trials
-        yield orjson.dumps([self.noise.std, self.noise.covariance, self.significance, self.weight, *draws])
+        noise = self.ordered_noise
+        yield orjson.dumps([noise.std, noise.covariance, self.significance, self.weight, *draws])
 
     def _extremes(self, settings: Settings) -> Floats:
         return next(self.detector.extremes(settings))[1][0]

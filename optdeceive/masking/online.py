@@ -15,7 +15,7 @@ from optdeceive.masking.drawing import draw
 from optdeceive.masking.goal import Goal, hides_nothing
 from optdeceive.masking.probed import Tastes
 from optdeceive.masking.problem import Cost, Fraction
-from optdeceive.masking.reading import read_probes, rows_of_numbers
+from optdeceive.masking.reading import named_rows, read_probes, require_names
 from optdeceive.masking.search import least_mask, over_goods
 
 PLANNED = 0.95  # of the target: the plan leaves room for probes between the expected ones
@@ -126,6 +126,7 @@ class OnlineMask:
             )
 
     def _begin(self, probes: Floats, goods: list[str]) -> Agent:
+        require_names(goods, probes.shape[1])
         self._agent, self._record = self.keys.agent_for(probes, goods), Record(len(goods))
         return self._agent
 
@@ -141,14 +142,19 @@ class OnlineMask:
         return self._record.since(self._record.planned)[1].copy()
 
     def respond(self, probe: Any) -> Reply:
-        """If no response meets the margin, the nearest is sent, and `met` is false. After an error, nothing is."""
+        """If no response meets the margin, the nearest is sent, and `met` is false. After an error, nothing is.
+
+        Args:
+            probe: A number for each good, in order or by name. The reply is in the order of the goods.
+        """
         limits.require_within(len(self) + 1, limits.OBSERVATIONS, "probes", "Begin another mask.")
-        probes, goods = rows_of_numbers([probe], len(self)), self._record.goods
+        probes, names = named_rows([probe], self._agent.goods if self._agent else self.keys.goods, len(self))
+        goods = self._record.goods
         if probes.shape[1] != (goods or probes.shape[1]):
             raise InputError(
                 f"probe {len(self)} has {probes.shape[1]} numbers, for {goods} goods", "Give one for each."
             )
-        known = self._agent or self._begin(probes, list(map(str, range(probes.shape[1]))))
+        known = self._agent or self._begin(probes, names)
         agent, record = known.facing(probes, first=len(self)), self._record
         found = (self._within(self.target, first, agent) for first in sorted({0, record.planned}))
         point = (fitting := next(filter(None, found), None)) or self._nearest(agent)

@@ -22,6 +22,7 @@ from optdeceive.masking.agent import Rule
 from optdeceive.masking.goal import Goal
 from optdeceive.masking.probed import Probed, random_agent
 from optdeceive.preference.detect import Noise
+from optdeceive.preference.matching import array_by_good, require_same_rows
 
 if TYPE_CHECKING:
     from optdeceive.masking.failure import Failure
@@ -59,14 +60,14 @@ class Mask(Probed):
 
     def __init__(self, probes: Any = None, utility: Any = None, **fields: Any) -> None:
         super().__init__(probes, utility, **fields)
-        if self.probe_noise is None:
+        if self.ordered_noise is None:
             for key in self.model_fields_set & {"noise_model", "max_failure", "samples"}:
                 raise InputError("this is for noisy probes", "Give `probe_noise` too, or leave it out.", key=(key,))
         elif not self.agent.linear or self.slack != "largest":
             cause = "noisy probes are defined only for linear budgets and the largest slack"
             raise InputError(cause, "Leave out `budget` and `slack`.", key=("probe_noise",))
         else:
-            deviations = np.linalg.norm(self.probe_noise.root(len(self.agent.goods), "probe_noise"), axis=1)
+            deviations = np.linalg.norm(self.ordered_noise.root(len(self.agent.goods), "probe_noise"), axis=1)
             if self.noise_model == "recomputed" and (near := (self.agent.probes < 2 * deviations).any(axis=1)).any():
                 cause = f"the noise often makes probe {near.argmax()} negative, and it then has no best response"
                 raise InputError(cause, "Give less noise, or another `noise_model`.", key=("probe_noise",))
@@ -77,6 +78,10 @@ class Mask(Probed):
         return "naive" if self.multipliers == "auto" and self.slack == "average" else self.multipliers
 
     @cached_property
+    def ordered_noise(self) -> Noise | None:
+        return None if self.probe_noise is None else self.probe_noise.in_order([self.agent.goods], "probe_noise")
+
+    @cached_property
     def goal(self) -> Goal:
         target = (
             (self.margin_fraction or 0.0) * self.agent.naive.margins[self.slack] if self.margin is None else self.margin
@@ -85,11 +90,11 @@ class Mask(Probed):
 
     @cached_property
     def failure(self) -> "Failure | None":
-        if self.probe_noise is None:
+        if self.ordered_noise is None:
             return None
         from optdeceive.masking.failure import Failure
 
-        root = self.probe_noise.root(len(self.agent.goods))
+        root = self.ordered_noise.root(len(self.agent.goods))
         return Failure(self.goal, root, self.noise_model, self.draws, self.keep_garp, self.max_failure)
 
     @property
@@ -108,7 +113,7 @@ class Mask(Probed):
     def content(self) -> Iterator[Any]:
         yield from super().content()
         yield orjson.dumps([self.margin, self.margin_fraction, self.slack, self.cost, self.keep_garp])
-        if noise := self.probe_noise:
+        if noise := self.ordered_noise:
             yield orjson.dumps([noise.std, noise.covariance, self.noise_model, self.max_failure, self.draws])
 
     @property
@@ -144,7 +149,8 @@ class Mask(Probed):
         """
         refuse_parameters(parameters, "It takes `method` and `at`.")
         method = self.choose_method(method)
-        program = methods.program(self, method, at)
+        require_same_rows({"probes": self.probes, "at": at}, ("at",))
+        program = methods.program(self, method, array_by_good(at, [self.agent.goods], ("at",)))
 
         def judge(values: Floats) -> Result:
             began = time.perf_counter()

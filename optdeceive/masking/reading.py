@@ -19,6 +19,7 @@ from optdeceive.masking.agent import Agent
 from optdeceive.masking.budgets import BudgetFamily, Linear
 from optdeceive.masking.families import Family
 from optdeceive.masking.functions import Batched, Budget, Own, Utility
+from optdeceive.preference.matching import array_by_good, first_names, require_same_rows
 
 LARGEST = 1e30
 COUNTERS = {"probe", "id", "index", "k", "t", "no", "number", "step", "trial", "unnamed0"}
@@ -28,21 +29,34 @@ COUNTERS |= {"time", "timestamp", "epoch", "date", "year"}
 def read_probes(given: Any, goods: Sequence[str]) -> tuple[Floats, list[str]]:
     """The probes, and the names of the goods."""
     if isinstance(given, str | os.PathLike | Mapping) or hasattr(given, "columns"):
+        require_same_rows(given, ("probes",))
         table = read_table(given, Layout((), tuple(goods)))
         table.require_no_total()
         names = list(goods) or _columns_of_goods(table)
         probes = np.column_stack([table.numbers(name) for name in names] or [np.empty((len(table), 0))])
         _require_positive(probes, lambda row, good, *message: table.error(row, names[good], *message))
     else:
-        probes = rows_of_numbers(given)
-        names = list(goods) or [f"good {number}" for number in range(probes.shape[1])]
-    if len(set(names)) != probes.shape[1] or len(names) != probes.shape[1]:
-        cause = f"{listed(names)} are not {probes.shape[1]} different names"
-        raise InputError(cause, "Name each good once.", key=("goods",))
+        probes, names = named_rows(given, goods)
+    require_names(names, probes.shape[1])
     if len(probes) < 2:
         raise InputError("probe 0 is the only one", "Give at least two: a margin compares them.", key=("probes",))
     limits.require_within(len(probes), limits.PROBES, "probes", "Mask them in parts.")
     return probes, names
+
+
+def require_names(names: Sequence[str], count: int) -> None:
+    if len(set(names)) != count or len(names) != count:
+        raise InputError(f"{listed(names)} are not {count} different names", "Name each good once.", key=("goods",))
+
+
+def named_rows(given: Any, goods: Sequence[str], first: int = 0) -> tuple[Floats, list[str]]:
+    """Rows of probes, and the goods. If those are not known yet, the first row with labels names them."""
+    names = list(goods)
+    if isinstance(given, list | tuple):
+        names = names or list(first_names(given) or ())
+        given = array_by_good(given, [names] if names else (), ("probes",))
+    probes = rows_of_numbers(given, first)
+    return probes, names or [f"good {number}" for number in range(probes.shape[1])]
 
 
 def _columns_of_goods(table: Table) -> list[str]:
@@ -97,7 +111,7 @@ def make_agent(probes: Floats, goods: Sequence[str], utility: Family | Utility, 
     """A user's functions are tried on every budget, so that a fault shows before anything is solved."""
     if not isinstance(budget.limit, Real) or not 0 < budget.limit < LARGEST:
         raise InputError(f"the limit {quoted(budget.limit)} is not a positive number", "Give one.", key=("budget",))
-    formula = utility.formula(len(goods)) if isinstance(utility, Family) else None
+    formula = utility.formula(len(goods), [goods]) if isinstance(utility, Family) else None
     essential = np.full(len(goods), bool(formula and formula.essential))
     agent = Agent(probes, goods, formula, Linear(), float(budget.limit), essential)
     if isinstance(budget, Budget):

@@ -30,6 +30,7 @@ class Choices:
     budgets: Budgets
     costs: Sequence[Cost] = ()  # of each observation, where budgets are not linear
     names: Coded | None = None  # of each observation, where the long form gives them
+    on_offer: Mask | None = None  # [observation, good], if some budgets lack a good; its price is then held as 0
 
     def __len__(self) -> int:
         return len(self.budgets.spend)
@@ -117,6 +118,7 @@ class Choices:
             budgets=Budgets(*(part[rows] for part in self.budgets[:4]), self.budgets.tabulated),  # type: ignore[call-arg]
             costs=[self.costs[row] for row in rows] if self.costs else (),
             names=None if self.names is None else self.names[rows],
+            on_offer=None if self.on_offer is None else self.on_offer[rows],
         )
 
     def content(self) -> Iterator[Any]:

@@ -1,7 +1,7 @@
 """The kind `detect`."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NoReturn
 
 import numpy as np
 import orjson
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, WrapValidator
 
 from optdeceive.core import compiled, limits
 from optdeceive.core.arrays import Floats
@@ -24,6 +24,7 @@ from optdeceive.preference import detect_report
 from optdeceive.preference.choices import Choices
 from optdeceive.preference.detection import Detector, studentised
 from optdeceive.preference.generated import noisy_chooser
+from optdeceive.preference.matching import Headings, Labelled, by_good, keep_labels, names_of
 from optdeceive.preference.observed import Observed
 from optdeceive.preference.testability import untestable_note
 
@@ -34,11 +35,18 @@ TRIAL_PAIRS = 1e9  # by default, the trials for size and power look at about thi
 
 
 def _listed(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray) else [value] if isinstance(value, Real | str) else value
+    return [value] if isinstance(value, Real | str) else value
 
 
 Deviation = Annotated[Number, Field(ge=0, le=1e100)]
 Entry = Annotated[Number, Field(ge=-1e200, le=1e200)]
+Deviations = Annotated[
+    list[Deviation],
+    WrapValidator(keep_labels),
+    BeforeValidator(_listed, Deviation | list[Deviation] | dict[str, Deviation]),
+]
+Entries = Annotated[list[Entry], WrapValidator(keep_labels, list[Entry] | dict[str, Entry])]
+Covariance = Annotated[list[Entries], WrapValidator(keep_labels, list[Entries] | dict[str, Entries])]
 
 
 class Noise(Spec):
@@ -46,12 +54,29 @@ class Noise(Spec):
 
     one_of = ("std", "covariance")
 
-    std: Annotated[list[Deviation], BeforeValidator(_listed, Deviation | list[Deviation])] | None = Field(
-        None, description="The standard deviation: one for all goods, or one for each."
+    std: Deviations | None = Field(
+        None, description="The standard deviation: one for all goods, or one for each, in order or by name."
     )
-    covariance: Annotated[list[list[Entry]], BeforeValidator(_listed)] | None = Field(
-        None, description="Between goods."
-    )
+    covariance: Covariance | None = Field(None, description="Between goods, in order or by name.")
+
+    @property
+    def names(self) -> Sequence[str] | None:
+        """The goods as its own labels name them, if it has any."""
+        parts = [self.std, self.covariance, *(self.covariance or [])]
+        return next(filter(None, map(names_of, parts)), None)
+
+    def in_order(self, headings: Headings, name: str = "noise") -> "Noise":
+        """The same noise as plain lists, in the order of the goods."""
+        if self.covariance is None:
+            return self.replace(std=by_good(self.std, headings, (name, "std")))
+
+        def ordered(line: list[Any]) -> Any:
+            """If only one axis of the matrix has names, the other follows it."""
+            if self.names and not names_of(line) and len(line) == len(self.names):
+                line = Labelled(line, self.names)
+            return by_good(line, headings, (name, "covariance"))
+
+        return self.replace(covariance=[ordered(row) for row in ordered(self.covariance)])
 
     @property
     def exchangeable(self) -> bool:
@@ -120,14 +145,19 @@ class Detect(Observed):
 
     def __init__(self, data: Any = None, **fields: Any) -> None:
         super().__init__(data, **fields)
-        if self.good is not None and not self.goods and not self.noise.exchangeable:
+        if self.good is not None and not (self.goods or self.noise.names or self.noise.exchangeable):
             cause = "the noise differs between the goods, and the long form gives them no order"
-            raise InputError(cause, f"List {listed(self.choices.goods)} under `goods`, in its order.", key=("noise",))
+            remedy = f"List {listed(self.choices.goods)} under `goods`, in its order, or give it by their names."
+            raise InputError(cause, remedy, key=("noise",))
         _ = self.detector  # making it validates the noise and the samples
 
     @cached_property
+    def ordered_noise(self) -> Noise:
+        return self.noise.in_order(self.choices.headings)
+
+    @cached_property
     def detector(self) -> Detector:
-        return detector_for(self.choices, self.noise, self.significance, self.samples, self.trials)
+        return detector_for(self.choices, self.ordered_noise, self.significance, self.samples, self.trials)
 
     @classmethod
     def generated(cls, size: int, generator: np.random.Generator) -> dict[str, Any]:
@@ -143,8 +173,9 @@ class Detect(Observed):
 
     def content(self) -> Iterator[Any]:
         yield from self.choices.content()
+        noise = self.ordered_noise
         yield orjson.dumps(
-            [self.noise.std, self.noise.covariance, self.significance, self.detector.samples, self.detector.trials]
+            [noise.std, noise.covariance, self.significance, self.detector.samples, self.detector.trials]
         )
 
     def run(self, method: str, settings: Settings) -> Candidate:

@@ -82,8 +82,17 @@ def _number_observations(subjects: Coded, names: Coded) -> tuple[Ints, Ints]:
     return first_rows[order], np.argsort(order)[of_rows]
 
 
-def _pivot(table: Table, subjects: Coded, observation_column: str, good_column: str, order: Sequence[str]) -> Pivot:
-    names = distinct_labels(table, observation_column, "observation")
+def _observation_names(table: Table, columns: Sequence[str]) -> Coded:
+    """Each row's observation. Several columns, such as a year and a week, give a label like `2024 / 7`."""
+    names, *further = (distinct_labels(table, column, "observation") for column in columns)
+    for part in further:
+        first_rows, codes = _number_observations(names, part)
+        names = Coded([f"{names.at(row)} / {part.at(row)}" for row in first_rows], codes)
+    return names
+
+
+def _pivot(table: Table, subjects: Coded, observation: Sequence[str], good_column: str, order: Sequence[str]) -> Pivot:
+    names = _observation_names(table, observation)
     goods = _goods(table, good_column, order)
     first_rows, observations = _number_observations(subjects, names)
     shape = len(first_rows), len(goods.names)
@@ -104,7 +113,7 @@ def _pivot(table: Table, subjects: Coded, observation_column: str, good_column: 
 
 
 def from_table(
-    source: Any, prices: Any, quantities: Any, subject: Any, observation: str, good: str, order: Sequence[str]
+    source: Any, prices: Any, quantities: Any, subject: Any, observation: Sequence[str], good: str, order: Sequence[str]
 ) -> Rows:
     """The long table, as a row for each observation. `order` is that of the goods, unless it is empty."""
     named = number_columns(prices, quantities)
@@ -112,7 +121,7 @@ def from_table(
         cause = f"the long form has one column of quantities, not {len(named['quantities'])}"
         remedy = "Name one. If each good has its own columns, leave out `observation` and `good`."
         raise InputError(cause, remedy, key=("quantities",))
-    table, subjects = open_table(source, named, subject, observation, good)
+    table, subjects = open_table(source, named, subject, *observation, good)
     pivot = _pivot(table, subjects, observation, good, order)
     read = {key: pivot.numbers(column) for key, (column,) in named.items()}
     if "prices" in read:
@@ -122,4 +131,5 @@ def from_table(
         cause += f" in observation {quoted(pivot.names.at(at))}"
         return table.error(pivot.row_of(at, position), named[key][0], cause, remedy)
 
-    return Rows(read.get("prices"), read["quantities"], pivot.subjects, [pivot.goods], error, pivot.names)
+    on_offer = pivot.rows != ABSENT if (pivot.rows == ABSENT).any() else None
+    return Rows(read.get("prices"), read["quantities"], pivot.subjects, [pivot.goods], error, pivot.names, on_offer)

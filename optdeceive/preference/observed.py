@@ -26,7 +26,7 @@ class Observed(Problem):
     prices: Numbers = Field(description="The columns of prices. Without `data`, rows of numbers.")
     quantities: Numbers = Field(description="The columns of quantities, in the same order. Without `data`, rows.")
     subject: Subject = Field(None, description="The column that says whose each row is. Without `data`, labels.")
-    observation: Label | None = Field(None, description="In the long form, the column that names each observation.")
+    observation: LabelList = Field((), description="In the long form, the column or columns that name an observation.")
     good: Label | None = Field(None, description="In the long form, the column that names each row's good.")
     goods: LabelList = Field((), description="In the long form, the order of the goods. By default, as they appear.")
     only: LabelList = Field((), description="The subjects to take. All by default.")
@@ -47,10 +47,10 @@ class Observed(Problem):
 
     def _rows(self, data: Any) -> reading.Rows:
         given = self.prices, self.quantities, self.subject
-        if self.observation is None and self.good is None and not self.goods:
+        if not self.observation and self.good is None and not self.goods:
             return reading.from_arrays(*given) if data is None else reading.from_table(data, *given)
-        if data is None or self.observation is None or self.good is None:
-            missing = "data" if data is None else "observation" if self.observation is None else "good"
+        if data is None or not self.observation or self.good is None:
+            missing = "data" if data is None else "good" if self.observation else "observation"
             remedy = "Give `data`, and name its columns `observation` and `good`."
             raise InputError("the long form needs this key", remedy, key=(missing,))
         return long_form.from_table(data, *given, self.observation, self.good, self.goods)

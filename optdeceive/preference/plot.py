@@ -102,7 +102,7 @@ def _plane(axes: Any, choices: Choices, cycle: list[int], meaning: str, utility:
     )
     if utility:
         levels = np.unique(np.quantile(utility.levels, np.linspace(0, 1, CURVES), method="nearest"))
-        axes.contour(x, y, utility(grid), levels, colors=BLUE, linewidths=1.4, linestyles="solid", zorder=3)
+        axes.contour(x, y, utility.at(grid), levels, colors=BLUE, linewidths=1.4, linestyles="solid", zorder=3)
         axes.plot([], [], color=BLUE, label="recovered indifference curves")
     else:
         axes.scatter(*bundles[cycle].T, s=45, color=RED, zorder=5, label=meaning, clip_on=False)

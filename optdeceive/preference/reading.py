@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from optdeceive.core import limits
-from optdeceive.core.arrays import Floats, Ints, offsets
+from optdeceive.core.arrays import Floats, Ints, Mask, offsets
 from optdeceive.core.errors import InputError, listed, quoted
 from optdeceive.core.labels import Coded, column_key, fold, label
 from optdeceive.core.spec import as_label
@@ -17,6 +17,7 @@ from optdeceive.io.table import Layout, Table
 from optdeceive.io.tables import read_table
 from optdeceive.preference.choices import Choices, Cost, cost_of
 from optdeceive.preference.kernels.ratios import WEAK, Budgets
+from optdeceive.preference.matching import array_by_good, first_names, labels_of, require_same_rows
 
 EVERYONE = "all"  # the subject of data that name none
 LARGEST = 1e100
@@ -32,6 +33,7 @@ class Rows:
     headings: Sequence[Sequence[str]]
     error: Callable[[int, str, int, str, str], InputError]
     names: Coded | None = None  # of each observation, in the long form
+    on_offer: Mask | None = None  # [observation, good], where the long form leaves some out
 
 
 def _require_paired(prices: Sequence[Any] | None, quantities: Sequence[Any], **place: Any) -> None:
@@ -54,7 +56,8 @@ def _stems(headings: Sequence[object]) -> list[str]:
 def _require_same_order(prices: Sequence[object], quantities: Sequence[object]) -> None:
     """Columns are paired by position, so `price_tea, price_milk` beside `milk, tea` would cross the goods."""
     priced, bought = _stems(prices), _stems(quantities)
-    if priced != bought and sorted(priced) == sorted(bought):
+    moved = any(name in prices and name != own for name, own in zip(quantities, prices, strict=False))
+    if moved or (priced != bought and sorted(priced) == sorted(bought)):
         cause = (
             f"the prices {listed(prices)} and the quantities {listed(quantities)} have the goods in different orders"
         )
@@ -101,6 +104,7 @@ def open_table(source: Any, named: Mapping[str, Sequence[str]], subject: Any, *l
     keys = [fold(name) for name in layout.required]
     if repeats := [name for name in layout.required if keys.count(fold(name)) > 1]:
         raise InputError(f"{listed(repeats[:2])} name one column", "Name each column once.")
+    require_same_rows(source, ("data",))
     table = read_table(source, layout)
     table.require_no_total()
     if not owner:
@@ -126,6 +130,8 @@ def from_table(source: Any, prices: Any, quantities: Any, subject: Any) -> Rows:
 def _stacked(given: Any, key: str) -> tuple[Floats, list[int] | None]:
     """Rows of numbers, and each subject's count of them if they came as one array for each."""
     remedy = "Give rows of numbers with one for each good, or a list of such arrays. To name columns, give `data` too."
+    if isinstance(given, list | tuple) and (names := first_names(given)):
+        given = array_by_good(given, [names], (key,))
     try:
         given = given if isinstance(given, list | tuple) else np.ma.filled(np.ma.asarray(given, dtype=float), np.nan)
         sizes = list(map(len, given)) if np.ndim(given[0]) == 2 else None
@@ -143,6 +149,15 @@ def _odd_row(given: Any) -> str:
     return f": row {odd[0]} has {lengths[odd[0]]}, and row 0 has {lengths[0]}" if odd else ""
 
 
+def _require_paired_rows(prices: Any, quantities: Any, subject: Any) -> None:
+    if not (isinstance(prices, list | tuple) and isinstance(quantities, list | tuple)):
+        require_same_rows({"prices": prices, "quantities": quantities, "subject": subject})
+        return
+    for position, (paid, bought) in enumerate(zip(prices, quantities, strict=False)):
+        if hasattr(bought, "columns"):
+            require_same_rows({"prices": paid, "quantities": bought}, ("quantities", position))
+
+
 def from_arrays(prices: Any, quantities: Any, subject: Any) -> Rows:
     bundles, sizes = _stacked(quantities, "quantities")
     paid, price_sizes = (None, sizes) if prices is None else _stacked(prices, "prices")
@@ -153,10 +168,11 @@ def from_arrays(prices: Any, quantities: Any, subject: Any) -> Rows:
                 f"the {len(paid):,} rows of prices do not match the {len(bundles):,} of quantities, subject by subject"
             )
             raise InputError(cause, "Give a row of each for every observation.", key=("prices",))
+    _require_paired_rows(prices, quantities, subject)
     count, what = (len(sizes), "subject") if sizes else (len(bundles), "row")
     if subject is None:
         subjects = Coded.distinct(list(map(str, range(count)))) if sizes else Coded([EVERYONE], np.zeros(count, int))
-    elif isinstance(subject, str) or not hasattr(subject, "__len__") or len(subject) != count:
+    elif isinstance(subject, str | Mapping) or not hasattr(subject, "__len__") or len(subject) != count:
         raise InputError(
             f"this is not {count:,} labels", f"Without `data`, give one for each {what}.", key=("subject",)
         )
@@ -172,11 +188,12 @@ def from_arrays(prices: Any, quantities: Any, subject: Any) -> Rows:
         whose = f", subject {quoted(subjects.at(row))}" if subjects.names != [EVERYONE] else ""
         return InputError(cause, remedy, place=f"row {own}, column {good}{whose}", key=(key,))
 
-    framed = [list(frame.columns) for frame in (quantities, prices) if hasattr(frame, "columns")]
-    if len(framed) == 2:
-        _require_same_order(list(prices.columns), list(quantities.columns))
-    named = hasattr(quantities, "columns") and all(isinstance(name, str) for name in framed[0])
-    return Rows(paid, bundles, subjects, framed if named else (), error)
+    headings = [names for names in map(first_names, (quantities, prices)) if names]
+    if len(headings) == 2:
+        _require_same_order(headings[1], headings[0])
+    elif (priced := labels_of(prices)) and (bought := labels_of(quantities)) and set(priced) == set(bought):
+        _require_same_order(priced, bought)  # pandas' numbering, beside the same numbers in another order
+    return Rows(paid, bundles, subjects, headings, error)
 
 
 def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
@@ -220,7 +237,8 @@ def assemble(rows: Rows, costs: Any, noisy: bool) -> Choices:
         key = "quantities" if rows.prices[row].any() else "prices"
         raise rows.error(row, key, 0, f"the expenditure is {spend[row] or 'zero'}", remedy)
     budgets = Budgets(np.ascontiguousarray(rows.prices[order]), quantities, spend[order], quantities, False)
-    return Choices(rows.subjects.names, first, rows.headings, budgets, names=names)
+    on_offer = None if rows.on_offer is None else rows.on_offer[order]
+    return Choices(rows.subjects.names, first, rows.headings, budgets, names=names, on_offer=on_offer)
 
 
 def _cost_functions(given: Any, count: int) -> Sequence[Cost]:

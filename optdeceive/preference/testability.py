@@ -17,11 +17,16 @@ def _nested(outer: Floats, inner: Floats) -> Mask:
     return same.all(axis=1) | inside.all(axis=1)
 
 
-def untestable(choices: Choices) -> Mask:
-    """The subjects whose budgets never meet. Revealed preferences then lead only inwards, and close no strict cycle."""
+def untestable(choices: Choices, goods: Mask | None = None) -> Mask:
+    """The subjects whose budgets never meet. Revealed preferences then lead only inwards, and close no strict cycle.
+
+    `goods`, by subject and good, restricts each subject's budgets to some of the goods.
+    """
     prices, _, spend, quantities, tabulated = choices.budgets
     if tabulated:
         return choices.sizes == 1
+    if goods is not None:
+        prices = prices * goods[choices.owners]
     # Comparing each subject's first and last budgets rules out most subjects, and spares sorting their rows.
     first, last = (prices[rows] / spend[rows, None] for rows in (choices.first[:-1], choices.first[1:] - 1))
     nested = _nested(first, last) | _nested(last, first)
@@ -40,11 +45,24 @@ def untestable_note(choices: Choices) -> str | None:
     count = len(choices.subjects)
     if count > 1 and choices.sizes.max() == 1:
         return "Each subject has one observation, so nobody could have failed. Check the column `subject`."
-    names = Coded(choices.subjects, np.flatnonzero(untestable(choices))).tolist()
+    nested = untestable(choices)
+    notes = [_note(choices, nested, "No two budgets cross", "any choices")]
+    if not choices.budgets.quantities[choices.first[:-1]].all():  # else every good is bought, and at the outset
+        bought = choices.reduce(np.logical_or, choices.budgets.quantities != 0)
+        narrow = untestable(choices, bought) & ~nested
+        single = bought.sum(axis=1) == 1
+        notes += [
+            _note(choices, narrow & single, "Only one good is ever bought", "any choices of it"),
+            _note(choices, narrow & ~single, "No two budgets cross in the goods ever bought", "any choices of those"),
+        ]
+    return " ".join(filter(None, notes)) or None
+
+
+def _note(choices: Choices, subjects: Mask, cause: str, passing: str) -> str | None:
+    count = len(choices.subjects)
+    names = Coded(choices.subjects, np.flatnonzero(subjects)).tolist()
     if not names:
         return None
     if count == 1:
-        return "No two budgets cross, so any choices would pass: these data cannot test utility maximisation."
-    return (
-        f"No two budgets cross for {len(names):,} of {count:,} subjects, so any choices would pass: {listed(names, 3)}."
-    )
+        return f"{cause}, so {passing} would pass: these data cannot test utility maximisation."
+    return f"{cause} for {len(names):,} of {count:,} subjects, so {passing} would pass: {listed(names, 3)}."

@@ -177,3 +177,64 @@ def test_nobody_who_fails_is_called_untestable():
     flagged = [result for result in results if result.message]
     assert len(flagged) > 20
     assert all(result.subject()["garp"] for result in flagged)
+
+
+def test_an_observation_named_by_two_columns(work):
+    text = SWITCH.replace("week", "year,week").replace("w1", "2020,1").replace("w2", "2021,1")
+    result = od.solve(load(work, text, observation=["year", "week"]))
+    assert result.subject()["ccei"] == approx(4 / 5)
+    assert result.table("observations").label.tolist() == ["2020 / 1", "2021 / 1"]
+
+
+def ann(work, more=""):
+    """She bought 2 of tea and 2 of coffee at prices 1 and 1. Only Bob was offered milk."""
+    text = "who,week,good,price,quantity\nbob,1,milk,1,1\nann,1,tea,1,2\nann,1,coffee,1,2\n" + more
+    return od.solve(load(work, text, subject="who"))
+
+
+@pytest.mark.parametrize("prices", [{"coffee": 1.5, "tea": 0.5}, [0.5, 1.5]])
+def test_demand_for_a_subjects_own_goods(work, prices):
+    """The budget turns about her bundle, so she can only move towards the good that became cheaper."""
+    demand = ann(work).utility("ann").demand(prices, 4)
+    assert demand.lower == approx([2, 0], abs=1e-6)
+    assert demand.upper == approx([8, 2], abs=1e-6)
+
+
+@pytest.mark.parametrize("more", ["", "ann,2,tea,1,9\nann,2,coffee,1,9\nann,2,milk,1,0\n"])
+def test_a_budget_without_a_good_does_not_bound_the_demand_for_it(work, more):
+    demand = ann(work, more).utility("ann").demand({"tea": 0.5, "coffee": 1.5, "milk": 1}, 4)
+    assert demand.lower == approx([0, 0, 0])
+    assert demand.upper == approx([4, 8, 4 / 1.5])
+
+
+def test_a_good_that_was_never_offered_has_no_utility(work):
+    utility = ann(work).utility("ann")
+    assert utility({"tea": 3, "coffee": 1}) == utility([0, 3, 1]) == utility([3, 1])
+    with pytest.raises(od.InputError, match="'milk' was in none of this subject's budgets"):
+        utility([1, 3, 1])
+    with pytest.raises(od.InputError, match="are not the goods"):
+        utility.demand({"tea": 1, "coffee": 1, "mlik": 1})
+
+
+def test_a_subject_with_one_good_has_a_demand_and_a_plot(work):
+    result = od.solve(load(work, "who,week,good,price,quantity\na,1,tea,1,2\nb,1,milk,1,1\n", subject="who"))
+    assert result.utility("a").demand({"tea": 2}, 6).bundle == approx([3])
+    assert result.plot(Figure(), subject="a").axes[0].get_xlabel() == "tea"
+
+
+@pytest.mark.parametrize(
+    ("prices", "quantities", "message"),
+    [
+        ([[1, 2], [2, 1]], [[1, 0], [1, 0]], "Only one good is ever bought"),
+        ([[1, 1, 1], [2, 2, 9]], [[1, 1, 0], [2, 1, 0]], "No two budgets cross in the goods ever bought"),
+        ([[1, 2, 9], [2, 1, 1]], [[1, 1, 0], [1, 1, 0]], None),
+        ([[1, 2], [2, 1]], [[1, 0], [0, 1]], None),
+    ],
+)
+def test_goods_that_are_never_bought_test_nothing(prices, quantities, message):
+    for problem in (
+        od.Preference(prices=prices, quantities=quantities),
+        od.Detect(prices=prices, quantities=quantities, noise={"std": 0.1}, samples=19, trials=0),
+    ):
+        said = od.solve(problem).message
+        assert (said and said.partition(",")[0]) == message
