@@ -30,19 +30,18 @@ def open_result(path: PathLike) -> SavedResult:
         path: A `result.json`. The tables that it lists are read from beside it.
 
     Returns:
-        The saved figures, solution and tables. They can be printed, but not plotted or sampled.
-
-    Raises:
-        CheckFailed: If the result's digests show that it was edited.
+        The saved figures, solution and tables. They can be printed, but not plotted or sampled. The message names
+        any edit that the result's digests show.
     """
-    record = read_result(path)
-    if edited := edits(record, (*RUN_FIELDS, *FIGURE_FIELDS)):
-        raise CheckFailed("; ".join(edited))
+    edited: list[str] = []
+    record = read_result(path, edited.append)
+    edited += edits(record, (*RUN_FIELDS, *FIGURE_FIELDS))
+    message = f"{UNCHECKED}\nWarning: {'; '.join(edited)}." if edited else UNCHECKED
     files = read_tables(record, locate(path).parent)
     result = restored(record, files)
     tables = {name: part.columns for name, part in result.solution.items() if hasattr(part, "columns")}
     tables |= {name: file.columns for name, file in files.items() if name not in tables}
-    return replace(result, message=UNCHECKED, saved_tables=tables)
+    return replace(result, message=message, saved_tables=tables)
 
 
 def restored(

@@ -20,7 +20,7 @@ from optdeceive.core.saved import Change, SavedResult
 from optdeceive.core.text import counted, shown
 from optdeceive.io.files import PathLike, locate
 from optdeceive.io.results import listed_tables, read_result, read_tables
-from optdeceive.io.saved_tables import differences
+from optdeceive.io.saved_tables import SavedTable, differences
 
 SHOWN_FAILURES = 10
 WITHOUT_INSTANCE = "`optdeceive show RESULT.json` or `od.open_result` opens a result without its instance"
@@ -266,22 +266,28 @@ class _Audit:
         compared = []
         for name in dict.fromkeys([*listed_tables(self.record), *tables]):
             path = folder / f"{name}.csv"
-            if name in self.files and name in tables:
-                if not self.files[name].is_as_written(tables[name]):
-                    faults += self._column_faults(name, tables[name]) + differences(self.files[name], tables[name])
+            # A reader takes a file of this name for the answer's, whether or not the result lists it.
+            unlisted = name not in self.files and path.is_file() and path.resolve() not in self.problem.origin.files
+            if name in tables and (name in self.files or unlisted):
+                found = self._file_faults(SavedTable(path, list(tables[name])), tables[name])
+                if found and unlisted:
+                    found.append(f"{path.name} is not listed in the result; if it is from another one, move it away")
+                faults += found
                 compared.append(path.name)
             elif name in self.files:
                 self.notes.append(f"{path.name} is not checked, since the answer gives no such table")
             elif name in listed_tables(self.record):
                 self.notes.append(f"{path.name} was saved with the result, and is absent")
-            elif path.is_file() and path.resolve() not in self.problem.origin.files:
-                self.notes.append(f"{path.name} is not checked, since it was not saved with this result")
         if compared and not faults:
             self.notes.append(f"the saved answer gives the values in {', '.join(compared)}")
         return faults
 
-    def _column_faults(self, name: str, answer: Columns) -> list[str]:
-        file = self.files[name]
+    def _file_faults(self, file: SavedTable, answer: Columns) -> list[str]:
+        if file.is_as_written(answer):
+            return []
+        return self._column_faults(file, answer) + differences(file, answer)
+
+    def _column_faults(self, file: SavedTable, answer: Columns) -> list[str]:
         if added := [heading for heading in file.cells if heading not in answer]:
             self.notes.append(f"in {file.name}, the answer has no column {listed(added)}, so that is not checked")
         lacking = [heading for heading in answer if heading not in file.cells]

@@ -104,8 +104,12 @@ def read_tables(record: Mapping[str, Any], folder: Path) -> dict[str, SavedTable
     return {name: SavedTable(path) for name, path in paths.items() if path.is_file()}
 
 
-def read_result(name: PathLike) -> dict[str, Any]:
-    """A saved result as data, with the columns of its npz files in place."""
+def _refuse(edit: str) -> None:
+    raise CheckFailed(edit)
+
+
+def read_result(name: PathLike, on_edit: Callable[[str], None] = _refuse) -> dict[str, Any]:
+    """A saved result as data, with the columns of its npz files in place. `on_edit` is told of each that changed."""
     path = locate(name)
     if (saved := _parse(path)).get("format") != FORMAT:
         cause = f"the result has format {quoted(saved.get('format'))}, and this release reads format {FORMAT}"
@@ -115,7 +119,7 @@ def read_result(name: PathLike) -> dict[str, Any]:
             if isinstance(value, dict) and isinstance(value.get("sha256"), str):
                 table = locate(path.with_name(Path(str(value.get("file"))).name or "-"))
                 if sha256(table) != value["sha256"]:
-                    raise CheckFailed(f"{table.name} has changed since the result was saved")
+                    on_edit(f"{table.name} has changed since the result was saved")
                 columns = read_arrays(table)
                 part[key] = columns[key] if list(columns) == [key] else columns
     return saved

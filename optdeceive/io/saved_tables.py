@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 
 from optdeceive.core.arrays import Floats, Ints
 from optdeceive.core.errors import CheckFailed, InputError, quoted
-from optdeceive.core.labels import Coded, Columns, label
+from optdeceive.core.labels import Coded, Columns, Lookup, column_key, label
 from optdeceive.core.problem import AGREEMENT
 from optdeceive.io.delimited import SEPARATORS
 from optdeceive.io.files import read_utf8, reported
 from optdeceive.io.numbers import decimal_marks, parse_number
-from optdeceive.io.table import FORMULA
+from optdeceive.io.table import FORMULA, HEADER_ROWS
 from optdeceive.io.tables import csv_bytes
 
 DISPLAYED_DIGITS = range(6, 10)  # a spreadsheet saves a number as it shows it, such as 1.23457E-05
@@ -37,6 +37,7 @@ class SavedTable:
     """A CSV file. It is parsed only when its cells are needed, since most are just as they were written."""
 
     path: Path
+    headings: Sequence[str] = ()  # the answer's, if known, which the file may spell in another way
 
     @property
     def name(self) -> str:
@@ -48,10 +49,10 @@ class SavedTable:
 
     @cached_property
     def cells(self) -> dict[str, Sequence[str]]:
-        """By heading, without the blank rows and columns."""
+        """By heading, without the title, the comments, and the blank rows and columns."""
         cells: dict[str, Sequence[str]] = {}
-        for position, column in enumerate(zip_longest(*filter(any, self._rows), fillvalue=""), 1):
-            heading = _unescaped(column[0]) or f"column {position}"
+        for position, column in enumerate(zip_longest(*self._rows.values(), fillvalue=""), 1):
+            heading = self._spelt(column[0]) or f"column {position}"
             if heading in cells:
                 raise CheckFailed(f"{self.name} has the column {quoted(heading)} twice")
             if any(column):
@@ -61,7 +62,20 @@ class SavedTable:
     @cached_property
     def row_numbers(self) -> list[int]:
         """As a spreadsheet counts them."""
-        return [number for number, row in enumerate(self._rows, 1) if any(row)][1:]
+        return list(self._rows)[1:]
+
+    def _spelt(self, cell: str) -> str:
+        """A heading as the answer spells it, if it can mean only one of the answer's."""
+        heading = _unescaped(cell)
+        alike = self._headings_by_key.get(column_key(heading), [])
+        return alike[0] if len(alike) == 1 else heading
+
+    @cached_property
+    def _headings_by_key(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for heading in self.headings:
+            found.setdefault(column_key(heading), []).append(heading)
+        return found
 
     @cached_property
     def _text(self) -> str:
@@ -71,18 +85,36 @@ class SavedTable:
             raise CheckFailed(f"{self.name} cannot be read: {fault.cause}") from None
 
     @cached_property
-    def _separator(self) -> str:
-        headings = self._text.lstrip().partition("\n")[0]
-        return max(SEPARATORS, key=re.sub(r'"[^"]*"', "", headings).count)
+    def _header(self) -> tuple[int, str]:
+        """Its row's number, and the separator: the first pair that gives most of the answer's headings.
 
-    @cached_property
-    def _rows(self) -> list[list[str]]:
+        With no answer to go by, it is the first row with several cells that is no comment.
+        """
+        head = self._text[: csv.field_size_limit()]  # a wrong separator may open a quote that is never closed
+        fits = {}
+        for separator in SEPARATORS:
+            for number, row in enumerate(islice(self._records(head, separator), HEADER_ROWS), 1):
+                known = len(self._headings_by_key.keys() & set(map(column_key, row)))
+                plausible = any(row[1:]) and not row[0].startswith("#")
+                fits[number, separator] = (known, plausible, -number, len(row))
+        return max(fits, key=fits.__getitem__, default=(1, ","))
+
+    @property
+    def _separator(self) -> str:
+        return self._header[1]
+
+    def _records(self, text: str, separator: str) -> Iterator[list[str]]:
         try:
-            return list(
-                csv.reader(io.StringIO(self._text, newline=""), delimiter=self._separator, skipinitialspace=True)
-            )
+            yield from csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         except csv.Error as fault:
             raise CheckFailed(f"{self.name} cannot be read: {fault}") from None
+
+    @cached_property
+    def _rows(self) -> dict[int, list[str]]:
+        """The header and the rows below it, by their numbers."""
+        first, separator = self._header
+        numbered = enumerate(self._records(self._text, separator), 1)
+        return {number: row for number, row in numbered if number >= first and _is_content(row)}
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -115,10 +147,12 @@ class SavedTable:
         cells = self.cells[heading]
         known = {name: code for code, name in enumerate(names)}
         if strangers := set(cells) - known.keys():
+            lookup = Lookup(names)
             by_value = {self._number(name): code for name, code in known.items()}
             by_value.pop(UNREADABLE, None)
             for cell in strangers:
-                known[cell] = known.get(_unescaped(cell), by_value.get(self._number(cell), -1))
+                code = int(lookup.positions([_unescaped(cell)])[0])
+                known[cell] = code if code >= 0 else by_value.get(self._number(cell), -1)
         return np.array([known[cell] for cell in cells], dtype=np.int64)
 
     def _number(self, cell: str) -> float:
@@ -142,6 +176,11 @@ class SavedTable:
             return ","
         marks = decimal_marks(cell for cells in self.cells.values() for cell in cells if "," in cell)
         return "," if "," in marks else "."
+
+
+def _is_content(row: Sequence[str]) -> bool:
+    """Neither blank, nor a `#` comment that fills only the first cell."""
+    return any(row[1:]) or (any(row) and not row[0].startswith("#"))
 
 
 def _unescaped(cell: str) -> str:

@@ -219,8 +219,7 @@ def test_digests_tell_an_edit_from_an_older_revision(released, monkeypatch, fiel
     verification = released.verify()
     assert verification.failures == (f"{field} has been edited since the result was saved",)
     assert verification.outdated is None
-    with pytest.raises(od.CheckFailed, match=field):
-        od.open_result(released.path)
+    assert f"{field} has been edited" in od.open_result(released.path).message
 
 
 def test_npz_tables_open_without_the_instance(released, monkeypatch):
@@ -228,3 +227,6 @@ def test_npz_tables_open_without_the_instance(released, monkeypatch):
     result = od.solve(released.problem)
     path = od.save_result(result, "large")
     assert od.open_result(path).table("policy").equals(result.table("policy"))
+    with path.with_name("policy.npz").open("ab") as stream:
+        stream.write(b"\0")
+    assert "policy.npz has changed" in od.open_result(path).message

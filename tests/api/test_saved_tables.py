@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import optdeceive as od
+from optdeceive.io.results import to_json
 from tests.oracle import table
 
 POLICY = Path("out/policy.csv")
@@ -83,9 +84,45 @@ def test_an_absent_table_is_named(problem, cli):
     assert "policy.csv was saved with the result, and is absent" in cli(VERIFY)
 
 
-def test_a_table_that_the_result_does_not_list_is_named_as_unchecked(problem, cli):
+def test_a_table_that_the_result_does_not_list_is_compared(problem, cli):
     Path("out/result.json").write_text(cli("solve uav-patrol.yaml --json"))
-    assert "policy.csv is not checked" in cli(VERIFY)
+    assert "gives the values in policy.csv, visits.csv" in cli(VERIFY)
+    write_rows(POLICY, with_cell(2, 2, "0.9")(read_rows(POLICY)))
+    printed = cli(VERIFY, 1)
+    assert "policy.csv, row 2, column 'probability'" in printed
+    assert "policy.csv is not listed in the result" in printed
+
+
+def test_an_input_with_the_name_of_a_table_is_not_compared(work):
+    Path("subjects.csv").write_text("p,r,x,y\n1,2,1,2\n2,1,2,1\n")
+    problem = od.Preference("subjects.csv", prices=["p", "r"], quantities=["x", "y"])
+    Path("result.json").write_bytes(to_json(od.solve(problem).to_dict()))
+    assert od.verify(problem, "result.json")
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_title_comments_and_letter_case_are_no_edit(problem, separator):
+    heading, *rows = read_rows(POLICY)
+    rows[0][1] = rows[0][1].upper()
+    rows = [["Patrol, May"], ["# state, action"], [name.title() for name in heading], ["# seen"], *rows]
+    write_rows(POLICY, rows, delimiter=separator)
+    assert od.verify(problem, "out/result.json").failures == ()
+    write_rows(POLICY, with_cell(5, 2, "0.9")(rows), delimiter=separator)
+    assert "row 5, column 'probability' holds '0.9'" in str(od.verify(problem, "out/result.json"))
+
+
+def test_a_second_column_in_another_letter_case_is_an_edit(problem):
+    heading, *rows = read_rows(POLICY)
+    write_rows(POLICY, [[*heading, "Probability"], *([*row, "0.5"] for row in rows)])
+    assert "has the column 'probability' twice" in str(od.verify(problem, "out/result.json"))
+
+
+def test_show_prints_an_edited_result_and_names_the_edit(problem, cli):
+    path = Path("out/result.json")
+    path.write_text(path.read_text().replace('"remark": null', '"remark": "seen"'))
+    printed = cli("show out/result.json")
+    assert "remark has been edited" in printed
+    assert "objective" in printed
 
 
 def test_sorted_rows_and_a_column_of_notes_are_no_edit(problem, cli):
