@@ -35,7 +35,7 @@ def fault_in(probabilities: Floats, actions: Coded) -> str | None:
 def _miscalibrated(probabilities: Floats, first: Mask) -> bool:
     """With two actions, each row gives the chance of both. A column of one action's chances fails this."""
     of_first = np.where(first, probabilities, 1 - probabilities)
-    surprises = first - of_first
+    surprises: Floats = first - of_first
     patterns = np.ones(len(first)), of_first - 0.5
     return any(
         abs(dot(pattern, surprises)) - ROUNDING * np.abs(pattern).sum() > SURE * np.linalg.norm(pattern * surprises)

@@ -13,7 +13,7 @@ import orjson
 from numpy.typing import NDArray
 
 from optdeceive.core import limits
-from optdeceive.core.errors import InputError, listed, quoted
+from optdeceive.core.errors import InputError, Key, listed, quoted
 from optdeceive.core.labels import Coded, Columns, label
 from optdeceive.io.delimited import read_delimited
 from optdeceive.io.files import extension, locate, open_archive, reported
@@ -27,6 +27,7 @@ def read_table(source: Any, layout: Layout) -> Table:
     if not isinstance(source, str | os.PathLike):
         if not isinstance(source, Mapping) and not hasattr(source, "columns"):
             raise InputError(f"{quoted(source)} is not a table", "Give a path, a data frame or a mapping of columns.")
+        require_same_rows(source)
         names = source if isinstance(source, Mapping) else getattr(source, "column_names", source.columns)
         columns = {name: source[name] for name in names}
         return _from_columns(_index_levels(source, layout, list(columns)) | columns, layout, "the data frame")
@@ -39,6 +40,33 @@ def read_table(source: Any, layout: Layout) -> Table:
         case ".xls" | ".ods" | ".parquet":
             raise InputError("this type of table is not read", f"Save it as {listed(TABLE_EXTENSIONS)}.", file=path)
     return read_delimited(path, layout)
+
+
+def require_same_rows(parts: Any, key: Key = ()) -> None:
+    """Refuse a mapping of data frames or Series whose indexes disagree.
+
+    Rows are not put in order, since plain lists beside them could follow either order.
+    """
+    if not isinstance(parts, Mapping):
+        return
+    indexes = {name: part.index for name, part in parts.items() if hasattr(getattr(part, "index", None), "equals")}
+    if not indexes:
+        return
+    numbering = {name: np.array_equal(index, np.arange(len(index))) for name, index in indexes.items()}
+    leader = min(indexes, key=numbering.__getitem__)
+    for name, index in indexes.items():
+        if index.equals(indexes[leader]) or len(index) != len(indexes[leader]):
+            continue
+        own = list(map(label, index))
+        wanted = list(map(label, indexes[leader]))
+        if own == wanted or (numbering[name] and sorted(own) != sorted(wanted)):
+            continue
+        row = next(row for row, pair in enumerate(zip(own, wanted, strict=True)) if pair[0] != pair[1])
+        cause = (
+            f"row {row} is labelled {quoted(wanted[row])} in {quoted(leader)}, but {quoted(own[row])} in {quoted(name)}"
+        )
+        remedy = "Put the rows in one order, as with `.loc[other.index]`. To pair them by position, use `.to_numpy()`."
+        raise InputError(cause, remedy, key=key)
 
 
 def _index_levels(frame: Any, layout: Layout, header: list[Any]) -> dict[Any, Any]:

@@ -17,12 +17,13 @@ from optdeceive.core.problem import Candidate, TradeOff, Verdict
 from optdeceive.core.result import Result
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.core.spec import Count, Number, spelt
+from optdeceive.io.tables import require_same_rows
 from optdeceive.masking import check, methods, report
 from optdeceive.masking.agent import Rule
 from optdeceive.masking.goal import Goal
 from optdeceive.masking.probed import Probed, random_agent
 from optdeceive.preference.detect import Noise
-from optdeceive.preference.matching import array_by_good, require_same_rows
+from optdeceive.preference.matching import array_by_good
 
 if TYPE_CHECKING:
     from optdeceive.masking.failure import Failure

@@ -19,7 +19,7 @@ from optdeceive.masking.agent import Agent
 from optdeceive.masking.budgets import BudgetFamily, Linear
 from optdeceive.masking.families import Family
 from optdeceive.masking.functions import Batched, Budget, Own, Utility
-from optdeceive.preference.matching import array_by_good, first_names, require_same_rows
+from optdeceive.preference.matching import array_by_good, first_names
 
 LARGEST = 1e30
 COUNTERS = {"probe", "id", "index", "k", "t", "no", "number", "step", "trial", "unnamed0"}
@@ -29,7 +29,6 @@ COUNTERS |= {"time", "timestamp", "epoch", "date", "year"}
 def read_probes(given: Any, goods: Sequence[str]) -> tuple[Floats, list[str]]:
     """The probes, and the names of the goods."""
     if isinstance(given, str | os.PathLike | Mapping) or hasattr(given, "columns"):
-        require_same_rows(given, ("probes",))
         table = read_table(given, Layout((), tuple(goods)))
         table.require_no_total()
         names = list(goods) or _columns_of_goods(table)

@@ -10,6 +10,7 @@ import numpy as np
 
 from optdeceive.core.errors import InputError, Key, listed, quoted
 from optdeceive.core.labels import Lookup, label
+from optdeceive.io.tables import require_same_rows
 
 Headings = Sequence[Sequence[str]]
 """Each way of naming the goods, such as by the columns of quantities and by those of prices. Empty if unnamed."""
@@ -111,30 +112,3 @@ def first_names(given: Any) -> Sequence[str] | None:
     if not isinstance(given, list | tuple):
         return names_of(given)
     return None if _is_plain(given) else next(filter(None, map(first_names, given)), None)
-
-
-def require_same_rows(parts: Any, key: Key = ()) -> None:
-    """Refuse a mapping of data frames or Series whose indexes disagree.
-
-    Rows are not put in order, since witnesses count them, and plain lists beside them could follow either order.
-    """
-    if not isinstance(parts, Mapping):
-        return
-    indexes = {name: part.index for name, part in parts.items() if hasattr(getattr(part, "index", None), "equals")}
-    if not indexes:
-        return
-    numbering = {name: np.array_equal(index, np.arange(len(index))) for name, index in indexes.items()}
-    leader = min(indexes, key=numbering.__getitem__)
-    for name, index in indexes.items():
-        if index.equals(indexes[leader]) or len(index) != len(indexes[leader]):
-            continue
-        own = list(map(label, index))
-        wanted = list(map(label, indexes[leader]))
-        if own == wanted or (numbering[name] and sorted(own) != sorted(wanted)):
-            continue
-        row = next(row for row, pair in enumerate(zip(own, wanted, strict=True)) if pair[0] != pair[1])
-        cause = (
-            f"row {row} is labelled {quoted(wanted[row])} in {quoted(leader)}, but {quoted(own[row])} in {quoted(name)}"
-        )
-        remedy = "Put the rows in one order, as with `.loc[other.index]`. To pair them by position, use `.to_numpy()`."
-        raise InputError(cause, remedy, key=key)

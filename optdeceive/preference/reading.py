@@ -14,10 +14,10 @@ from optdeceive.core.errors import InputError, listed, quoted
 from optdeceive.core.labels import Coded, column_key, fold, label
 from optdeceive.core.spec import as_label
 from optdeceive.io.table import Layout, Table
-from optdeceive.io.tables import read_table
+from optdeceive.io.tables import read_table, require_same_rows
 from optdeceive.preference.choices import Choices, Cost, cost_of
 from optdeceive.preference.kernels.ratios import WEAK, Budgets
-from optdeceive.preference.matching import array_by_good, first_names, labels_of, require_same_rows
+from optdeceive.preference.matching import array_by_good, first_names, labels_of
 
 EVERYONE = "all"  # the subject of data that name none
 LARGEST = 1e100
@@ -104,7 +104,6 @@ def open_table(source: Any, named: Mapping[str, Sequence[str]], subject: Any, *l
     keys = [fold(name) for name in layout.required]
     if repeats := [name for name in layout.required if keys.count(fold(name)) > 1]:
         raise InputError(f"{listed(repeats[:2])} name one column", "Name each column once.")
-    require_same_rows(source, ("data",))
     table = read_table(source, layout)
     table.require_no_total()
     if not owner:

@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 import optdeceive as od
@@ -178,3 +179,9 @@ def test_labels_stay_text_in_a_spreadsheet_and_survive_the_round_trip(tmp_path):
         assert [row["action"] for row in csv.DictReader(stream)] == [f"'{name}" for name in labels[:5]] + labels[5:]
     reference = od.Randomize(mdp, keep=0, reference=tmp_path / "policy.csv").reference
     assert reference["0"] == pytest.approx(result.solution["policy"]["0"])
+
+
+def test_columns_whose_indexes_differ_are_refused():
+    rewards = pd.Series([1.0, 2.0], index=["b", "a"])
+    with pytest.raises(od.InputError, match="labelled"):
+        od.MDP.from_sites({"site": pd.Series(["a", "b"], index=["a", "b"]), "reward": rewards}, discount=0.9)
