@@ -8,8 +8,8 @@ import numpy as np
 
 from optdeceive.core import limits
 from optdeceive.core.arrays import Floats, Ints
-from optdeceive.core.errors import InputError, quoted
-from optdeceive.core.labels import Coded, label
+from optdeceive.core.errors import InputError, quoted, under
+from optdeceive.core.labels import Coded, LabelledArray, label
 from optdeceive.dynamics.own_code import own_line
 from optdeceive.io.table import Layout, Table
 from optdeceive.io.tables import read_table
@@ -23,11 +23,23 @@ RARE_ACTIONS = 5  # if so many actions were logged just once, then others may be
 def read_candidates(given: Any, layout: Layout) -> Candidates:
     if isinstance(given, Mapping) and given:
         limits.require_within(len(given), limits.POLICIES, "policies", "Evaluate them in parts.")
-        return {label(name): own for name, own in given.items()}
+        named = {}
+        for name, own in given.items():
+            with under(label(name)):
+                named[label(name)] = read_table(own, layout) if _is_table(own, layout) else own
+        return named
     if isinstance(given, str | os.PathLike) or hasattr(given, "columns"):
         return read_table(given, layout)
     remedy = "Give a table with the columns policy, state, action and probability, or a mapping of names to policies."
     raise InputError(f"{quoted(given)} holds no policies", remedy)
+
+
+def _is_table(given: Any, layout: Layout) -> bool:
+    """A file, or a data frame with a column of actions. Another data frame has a column for each action."""
+    if isinstance(given, str | os.PathLike):
+        return not is_uniform(given)
+    headings = getattr(given, "column_names", getattr(given, "columns", ()))
+    return not isinstance(given, LabelledArray) and "action" in layout.keys(headings)
 
 
 def is_uniform(given: Any) -> bool:

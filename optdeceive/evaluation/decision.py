@@ -30,9 +30,11 @@ def decide(rules: Rules, assessments: Mapping[str, Assessment], episodes: Episod
         surest = sound[name] if rules.deciding else _surest_beside(logged, sound[name], every[name])
         return _beats_logs(surest, logged, len(sound))
 
-    comparable = [] if any(map(rules.cuts_short, assessments.values())) else list(sound)
-    beside_logs = dict(zip(comparable, in_threads(beats_logs, comparable), strict=True))
-    deploy = contenders[0] if len(contenders) == 1 and beside_logs.get(contenders[0]) else None
+    beside_logs = dict(zip(sound, in_threads(beats_logs, list(sound)), strict=True))
+    deploy = contenders[0] if len(contenders) == 1 and beside_logs[contenders[0]] else None
+    cut_short = (own for own in assessments.values() if rules.cuts_short(own))
+    if deploy and not all(_surely_worse(own, sound[deploy], episodes) for own in cut_short):
+        deploy = None
     ranking.sort(key=lambda name: name != deploy)  # a higher estimate that decides nothing does not outrank it
 
     ranks = {name: rank for rank, name in enumerate(ranking, 1)}
@@ -110,6 +112,12 @@ def _contenders(sound: Mapping[str, Estimate]) -> list[str]:
     leader, *rivals = sound.values()
     beaten = [False, *in_threads(lambda rival: leader.beats(rival, len(rivals)), rivals)]
     return [name for name, lost in zip(sound, beaten, strict=True) if not lost]
+
+
+def _surely_worse(cut_short: Assessment, leader: Estimate, episodes: Episodes) -> bool:
+    """Where no reward is positive, further steps can only lower a return."""
+    so_far = cut_short.estimates.get("fitted_q")
+    return so_far is not None and episodes.rewards.max() <= 0 and leader.beats(so_far, 1)
 
 
 def _surest_beside(logged: Estimate, estimate: Estimate, findings: list[Finding]) -> Estimate:

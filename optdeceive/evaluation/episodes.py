@@ -115,12 +115,12 @@ class Episodes:
 
     @cached_property
     def limits(self) -> Range:
-        """The returns that any sequence of the logged rewards could add up to."""
+        """The returns that any sequence of the logged rewards could add up to. An episode has one last reward."""
         if self.hidden or self.horizon == 1:
             return self.extremes
         ending = np.zeros(len(self.rewards), dtype=bool)
-        ending[self.lasts[self.lengths < self.horizon]] = True
-        duration = np.power(self.discount, np.arange(self.horizon), dtype=float).sum()
+        ending[self.lasts] = True
+        duration = np.power(self.discount, np.arange(self.horizon - 1), dtype=float).sum()
         low = duration * self.rewards.min(where=~ending, initial=0) + self.rewards.min(where=ending, initial=0)
         high = duration * self.rewards.max(where=~ending, initial=0) + self.rewards.max(where=ending, initial=0)
         return Range(min(float(low), self.extremes.low), max(float(high), self.extremes.high))

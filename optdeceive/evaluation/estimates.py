@@ -19,7 +19,7 @@ from optdeceive.evaluation import kernels
 TAIL = 0.025  # on each side of an interval, and for the decision
 LEAST_SKEWNESS = 1e-4  # keeps the gamma law's shape finite
 LEAST_FREEDOM = 3.0  # the added episode already spans the returns when there are fewer
-TIE = 1e-9  # a relative difference that is only rounding
+TIE = 1e-12  # a relative difference that is only rounding
 
 
 class Range(NamedTuple):
@@ -95,6 +95,8 @@ class Moments(NamedTuple):
 def effective(weights: Floats) -> float:
     """Kish's effective sample size, (Σ w)² / Σ w²."""
     squares = dot(weights, weights)
+    if squares < kernels.SMALLEST_WEIGHT and weights.any():  # the squares of long products underflow
+        return effective(weights / weights.max())
     return float(weights.sum()) ** 2 / squares if squares else 0.0
 
 
@@ -134,7 +136,7 @@ class Estimate:
     doubt: str | None = None
     gap: Gap = Gap()
     fault: str | None = None  # why it must be refused
-    suspicion: str | None = None  # a doubt that counts only if another estimate is free of any
+    suspicion: str | None = None  # a doubt that counts only if another estimate can serve instead
 
     def reaching(self, factor: float) -> "Estimate":
         """With an added episode that counts so many times as much as a typical one."""

@@ -160,7 +160,7 @@ def _featured(keys: LogKeys, table: Table, episodes: Episodes, candidates: Candi
         actions = in_one_spelling(table, keys.action_column, action_labels(table, keys.action_column))[episodes.rows]
     episodes = _with_tested_probabilities(episodes, actions)
     index = keys.logs.index if hasattr(keys.logs, "iloc") else None
-    reader = PolicyReader(table, episodes.rows, index, as_saved, actions, _policy_layout(keys, table))
+    reader = PolicyReader(table, episodes.rows, index, as_saved, actions)
     with under("policies"):
         policies = reader.read(candidates)
     # Weights alone serve a bandit. Episodes, and logs without probabilities, gain much from a model in a table.

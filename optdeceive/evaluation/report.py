@@ -42,7 +42,12 @@ def describe(result: Result, episodes: Episodes) -> list[str]:
     lines = aligned(_rows(result))
     if len(policies) > SHOWN:
         lines.append(f"  ... and {len(policies) - SHOWN:,} more; --out writes them all")
-    remarks = [*_reasons(policies[:SHOWN]), *_reading(result, episodes), *_remedies(result, episodes)]
+    remarks = [
+        *_reasons(policies[:SHOWN]),
+        *_set_aside(result),
+        *_reading(result, episodes),
+        *_remedies(result, episodes),
+    ]
     if result.status.answered:
         remarks.append(advice(result))
     return [*lines, "", *(f"  {remark}" for remark in remarks)]
@@ -77,6 +82,15 @@ def _reasons(policies: list[Mapping[str, Any]]) -> Iterator[str]:
             doubted.setdefault(policy["doubt"], []).append(policy["policy"])
     for doubt, names in doubted.items():
         yield f"Nothing is decided about {listed(names, 4)}: {doubt}."
+
+
+def _set_aside(result: Result) -> Iterator[str]:
+    """Why the model of labelled logs does not speak, unless a policy's own reason says so."""
+    given = {policy.get("doubt") for policy in result.solution["policies"]}
+    doubts = (row.get("doubt") for row in result.solution["estimates"] if row["estimator"] == "fitted_q")
+    for doubt in dict.fromkeys(doubts):
+        if doubt and doubt not in given:
+            yield f"`fitted_q` is set aside: {doubt}."
 
 
 def _reading(result: Result, episodes: Episodes) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Which estimates the logs support, and which of them speaks for a policy."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -10,6 +11,7 @@ from optdeceive.evaluation.weights import BY_WEIGHTS, ON_WHOLE_RETURNS
 
 PREFERENCE = "vlbm", "dynamics", "fitted_q", "doubly_robust", "weighted", "per_decision", "ordinary"
 NARROWER = 0.8  # a later estimator takes over only if its interval is at most this share as wide
+AS_USEFUL = 2.0  # an interval that is at most so many times as wide
 INFERRED = "it rests on inferred rewards, which the returns do not identify"
 
 
@@ -101,14 +103,24 @@ class Rules:
     def findings(self, assessment: Assessment) -> Findings:
         """A thin estimate shows only if it speaks for the policy."""
         every = {name: self.finding(assessment, name) for name in self.estimators}
-        sound = [own for own in every.values() if own.support is Support.SOUND]
-        if not self.deciding and any(own.estimate.suspicion is None for own in sound):
-            every |= {own.estimator: own.doubted(own.estimate.suspicion) for own in sound if own.estimate.suspicion}
+        if not self.deciding:
+            every |= _suspected(every)
         speaking = every[self.deciding] if self.deciding else _best_supported(every)
         shown = [
             own.refused() if own.support is Support.THIN and own is not speaking else own for own in every.values()
         ]
         return Findings(speaking, shown)
+
+
+def _suspected(findings: Mapping[str, Finding]) -> dict[str, Finding]:
+    """The findings that lose their intervals on a mere suspicion, since another is nearly as useful."""
+    sound = [own for own in findings.values() if own.support is Support.SOUND]
+    suspected = [own for own in sound if own.estimate.suspicion]
+    if not suspected:
+        return {}
+    other_width = min((own.width for own in sound if not own.estimate.suspicion), default=math.inf)
+    replaceable = (own for own in suspected if other_width <= AS_USEFUL * own.width)
+    return {own.estimator: own.doubted(str(own.estimate.suspicion)) for own in replaceable}
 
 
 def _best_supported(findings: Mapping[str, Finding]) -> Finding:

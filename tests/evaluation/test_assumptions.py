@@ -133,7 +133,7 @@ def test_weights_take_over_where_the_state_forgets_something():
 
 def test_a_state_that_forgets_decides_nothing_without_weights():
     result = od.solve(od.Evaluate(forgetful_logs().drop(columns="probability"), {"ones": {"a": 1, "b": 1}}))
-    assert "also depends on the action before it" in str(result)
+    assert "depend on the action before it" in str(result)
     assert "best_value" not in result.intervals
 
 

@@ -152,3 +152,52 @@ def test_the_best_of_many_equal_policies_is_not_overrated():
         problem = od.Evaluate(logs.assign(probability=1 / 40), policies, horizon=1, estimators="weighted")
         covered += od.solve(problem).intervals["best_value"][0] <= 0
     assert covered >= 28
+
+
+@pytest.mark.parametrize(("logger", "mean", "std"), [(stats.uniform(-1, 2), 0.5, 0.4), (stats.norm(), 1, 1.5)])
+def test_continuous_actions_beyond_the_logged_ones_decide_nothing(logger, mean, std):
+    """The reward rises over the logged actions, and falls steeply past them."""
+    edge = min(logger.support()[1], 3)
+    for seed in range(10):
+        u = logger.rvs(1_000, random_state=seed)
+        reward = u - 100 * np.maximum(u - edge, 0) ** 2
+        logs = pd.DataFrame({"x": np.arange(1_000) % 7, "u": u, "reward": reward, "probability": logger.pdf(u)})
+        keys = {"states": "x", "actions": "u", "horizon": 1, "estimators": ["dr", "wis"]}
+        result = od.solve(od.Evaluate(logs, {"more": {"gains": [0, mean], "std": std}}, **keys))
+        assert result.metrics["deploy"] is None
+        assert "best_value" not in result.intervals
+
+
+def test_weights_that_underflow_give_the_whole_range():
+    rng = np.random.default_rng(0)
+    episode, step = np.indices((30, 2_000)).reshape(2, -1)
+    rows = {"x": rng.normal(size=len(step)), "action": rng.integers(2, size=len(step)), "probability": 0.5}
+    logs = pd.DataFrame({"episode": episode, "step": step, "reward": rows["action"], **rows})
+    result = od.solve(od.Evaluate(logs, {"mostly": {1: 0.8, 0: 0.2}}, states="x", estimators="wis"))
+    assert result.intervals["best_value"] == [0, 2_000]
+
+
+def costly_walks(rewards):
+    """Each step is paid for, until `go` reaches the goal, which it does half the time."""
+    rng = np.random.default_rng(0)
+    rows = []
+    for episode in range(1_000):
+        arrived = False
+        while not arrived:
+            action = rng.choice(["go", "wait"])
+            arrived = action == "go" and rng.random() < 0.5
+            rows.append((episode, "road", action, rewards[int(arrived)], 0.5))
+    return pd.DataFrame(rows, columns=["episode", "state", "action", "reward", "probability"])
+
+
+def test_a_policy_that_only_runs_up_costs_blocks_no_other():
+    policies = {"go": pd.DataFrame({"action": ["go"]}), "wait": {"action": "wait"}}
+    result = od.solve(od.Evaluate(costly_walks([-1, -1]), policies))
+    assert "give a `horizon`" in by_policy(result).refusal["wait"]
+    assert result.metrics["deploy"] == "go"
+    assert result.metrics["best_value"] == approx(-2, abs=0.15)
+
+
+def test_a_chance_of_success_stays_below_1():
+    result = od.solve(od.Evaluate(costly_walks([0, 1]), {"go": {"road": "go"}}, horizon=6))
+    assert result.table("estimates").high.max() <= 1

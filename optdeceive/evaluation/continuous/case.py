@@ -18,12 +18,15 @@ from optdeceive.evaluation.continuous.policies import Policy
 from optdeceive.evaluation.episodes import Episodes
 from optdeceive.evaluation.estimates import Estimate, Gap
 from optdeceive.evaluation.support import Assessment
-from optdeceive.evaluation.weights import BY_WEIGHTS, NO_BASELINE, weighed
+from optdeceive.evaluation.weights import BY_WEIGHTS, NO_BASELINE, UNBOUNDED, Baseline, weighed
 from optdeceive.learn.keys import require_extra
 
 LEARNED = "dynamics", "vlbm"
 ROLLOUTS = 256
 MODELLED = "a fitted model's bias cannot be bounded from the logs"
+MOST_BEYOND = 0.005  # of a policy's actions
+BEYOND = "its actions lie beyond any that were logged"
+NOISELESS = "it has no noise, so no logged action matches it, and weights cannot judge it"
 GAP = "its steps lie far from any that were logged"
 
 
@@ -67,6 +70,8 @@ class Numeric:
         """By the estimators that are formulas of the data."""
         steps = self.steps
         episodes = self.episodes
+        noise = np.random.default_rng(0).standard_normal(steps.actions.shape)
+        acted = steps.standard(steps.states, policy.act(steps.states, noise))
         estimates = {}
         baseline = NO_BASELINE
         unfinished = None
@@ -74,14 +79,26 @@ class Numeric:
             fit = fitter.fit(policy, settings)
             baseline = fit.baseline
             unfinished = fit.unfinished
-            noise = np.random.default_rng(0).standard_normal(steps.actions.shape)
-            acted = steps.standard(steps.states, policy.act(steps.states, noise))
             gap = Gap(steps.remote_share(acted, episodes.discounts), GAP)
             fault = "the iteration diverged" if fit.diverged else None
             estimates["fitted_q"] = Estimate(fit.value, len(episodes), doubt=MODELLED, gap=gap, fault=fault)
         if episodes.probabilities is not None:
-            estimates |= weighed(episodes, policy.densities(steps.states, steps.actions), baseline, Gap())
+            estimates |= self._weighed(policy, baseline, steps.beyond_share(acted))
         return Assessment(estimates, unfinished)
+
+    def _weighed(self, policy: Policy, baseline: Baseline, beyond: float) -> dict[str, Estimate]:
+        """Past the logged actions, a reward often falls without limit. So even a small share there is too much."""
+        steps = self.steps
+        episodes = self.episodes
+        unseen = min(beyond * len(steps.actions) / len(episodes), 1.0)
+        estimates = weighed(
+            episodes, policy.densities(steps.states, steps.actions), baseline, Gap(beyond, BEYOND), unseen
+        )
+        if not policy.law(steps.states)[1].all():
+            return {name: replace(own, gap=Gap(), fault=NOISELESS) for name, own in estimates.items()}
+        if beyond > MOST_BEYOND and not episodes.has_reward_scale:
+            return {name: own.doubted(UNBOUNDED.format(beyond)) for name, own in estimates.items()}
+        return estimates
 
     def _assessed(self, settings: Settings) -> list[Assessment]:
         fitter = FittedQ(self.steps)

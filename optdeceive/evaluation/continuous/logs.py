@@ -93,6 +93,14 @@ class Steps:
         low, high = np.quantile(self._views(self.own), [0.0005, 0.9995], axis=0)
         return low - (room := 0.05 * (high - low) + 1e-3), high + room
 
+    def beyond_share(self, standard: Floats) -> float:
+        """The share of these steps whose action lies beyond all logged ones, less what the logs' own policy gives."""
+        size = self.states.shape[1]
+        logged = self._views(self.own)[:, size:]
+        views = self._views(standard)[:, size:]
+        beyond = ((views < logged.min(axis=0)) | (views > logged.max(axis=0))).any(axis=1)
+        return max(float(beyond.mean()) - 2 * views.shape[1] / len(views), 0.0)
+
     def remote_share(self, standard: Floats, weights: Floats) -> float:
         """The weighted share of these steps that lie far from all logged ones."""
         drawn = np.random.default_rng(0).choice(len(weights), PROBES, p=weights / weights.sum())

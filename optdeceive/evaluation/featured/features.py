@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from optdeceive.core import compiled
-from optdeceive.core.arrays import Floats, Ints
+from optdeceive.core.arrays import Floats, Ints, largest
 from optdeceive.core.labels import Coded, frame
 from optdeceive.evaluation.columns import as_labels, combinations
 from optdeceive.evaluation.featured import kernels
@@ -57,7 +57,8 @@ class Features:
         for at, column in enumerate(self.numbers[:, :: len(self) // SCALING_ROWS + 1]):
             known = column[np.isfinite(column)]
             if len(known) and np.ptp(known):
-                scaling[:, at] = known.mean(), 1 / known.std()
+                unit = largest(known)  # the squares must not overflow
+                scaling[:, at] = (known / unit).mean() * unit, 1 / (known / unit).std() / unit
         return scaling
 
     def _indicators(self) -> Ints:

@@ -1,6 +1,5 @@
 """Candidate policies for logs with features: functions, arrays, tables, and columns of the logs."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,8 +16,7 @@ from optdeceive.evaluation.candidates import Candidates, answer_of, is_uniform, 
 from optdeceive.evaluation.columns import action_labels, as_labels, combinations
 from optdeceive.evaluation.featured.features import Features
 from optdeceive.evaluation.featured.policies import Policy
-from optdeceive.io.table import Layout, Table
-from optdeceive.io.tables import read_table
+from optdeceive.io.table import Table
 from optdeceive.markov.policies import policy_table
 
 SUM_TOLERANCE = 1e-5  # a network's probabilities are often in float32
@@ -42,7 +40,6 @@ class PolicyReader:
     index: Any  # the logs' own, if they are a data frame
     features: Features  # in the table's order
     actions: Coded
-    layout: Layout  # of a policy's table
 
     @cached_property
     def _lookup(self) -> Lookup:
@@ -77,10 +74,8 @@ class PolicyReader:
             return self._constant(name, dict.fromkeys(self.actions.names, 1 / len(self.actions.names)))
         if isinstance(given, Mapping):
             return self._from_mapping(name, given)
-        headings = self.layout.keys(getattr(given, "columns", ()))
-        if isinstance(given, str | os.PathLike) or "action" in headings:
-            table = read_table(given, self.layout)
-            return self._from_table(table, Coded([name], np.zeros(len(table), dtype=int)))[0]
+        if isinstance(given, Table):
+            return self._from_own_table(name, given)
         _require_index(
             given, self.index, "Give it the logs' index, or use `to_numpy()` if its rows are in their order."
         )
@@ -96,7 +91,9 @@ class PolicyReader:
         if self._state_column is None:
             remedy = "Give {action: NAME}, {column: NAME}, each action's probability, a table or a function."
             raise InputError("a mapping by state needs a column `state`, or one column in `states`", remedy)
-        table = policy_table(given)
+        return self._from_own_table(name, policy_table(given))
+
+    def _from_own_table(self, name: str, table: Table) -> Policy:
         return self._from_table(table, Coded([name], np.zeros(len(table), dtype=int)))[0]
 
     def _constant(self, name: str, chances: Mapping[Any, float]) -> Policy:

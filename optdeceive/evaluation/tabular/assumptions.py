@@ -17,14 +17,14 @@ from optdeceive.io.table import Column
 
 FALSE_ALARMS = 1e-3  # of each test, over all that it tries
 SUSPICIOUS = 0.05  # a chance that counts, once a column is known to go with the action or with the outcome
-HINT = 0.25  # the test of history is conservative, and reaches this by luck in few logs
+HINT = 0.25  # the test of history is conservative, and reaches this by luck in one log of ten
 INSEPARABLE = 0.5  # a column that explains this share of the actions cannot be told apart from them
 COMMON_ACTIONS = 8  # each gets a test of its own, and the others share one
 JOINT_ACTIONS = 3  # the commonest, which all the columns together are asked to predict
 TOGETHER = ""  # stands for all the unused columns, and can be no heading
 FEWEST_ROWS = 20  # of a pair, for the test of history, since one long stay in a state resembles a memory
 
-HISTORY = "what follows a state also depends on the {} before it, so the states hide something that matters"
+HISTORY = "what follows a state seems to depend on the {} before it, so the states may hide something that matters"
 VARYING = "the logged probabilities vary within a state, so the logging policy knew something that the states lack"
 CONFOUNDED = "the unused {} may have driven both the actions and their outcomes"
 
@@ -82,13 +82,17 @@ class Assumptions:
 
     @cached_property
     def confounders(self) -> list[str]:
+        tests = self._column_tests
+        telling = {
+            name: test
+            for name, test in tests.items()
+            if min(test.action.chance, test.outcome.chance) <= FALSE_ALARMS / len(tests)
+        }
         found = []
-        for name, (action, outcome, _) in self._column_tests.items():
-            sure_of_one = min(action.chance, outcome.chance) <= FALSE_ALARMS / len(self._column_tests)
-            both = max(action.chance, outcome.chance) <= SUSPICIOUS
+        for name, (action, outcome, _) in telling.items():
+            both = max(action.chance, outcome.chance) <= SUSPICIOUS / len(telling)
             # Tables are often sorted by their actions, so there the order must also show in the outcomes.
-            inseparable = action.explained >= INSEPARABLE and name != ROW_ORDER
-            if sure_of_one and (both or inseparable):
+            if both or (action.explained >= INSEPARABLE and name != ROW_ORDER):
                 found.append(name)
         if found == [TOGETHER]:
             return [name for name in self.unused if name != ROW_ORDER]

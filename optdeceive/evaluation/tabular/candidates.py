@@ -1,6 +1,5 @@
 """The candidate policies, as probabilities for the logged pairs."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,12 +26,15 @@ class Policy:
 
 def listed_by_state(given: Candidates) -> bool:
     """Whether every policy gives its actions state by state."""
+    return all(map(_by_state, [given] if isinstance(given, Table) else given.values()))
+
+
+def _by_state(given: Any) -> bool:
     if isinstance(given, Table):
         return "state" in given
-    return not any(
-        callable(own) or is_uniform(own) or (isinstance(own, Mapping) and list(own) in (["column"], ["action"]))
-        for own in given.values()
-    )
+    if isinstance(given, Mapping):
+        return list(given) not in (["column"], ["action"])
+    return not (callable(given) or is_uniform(given))
 
 
 def read_policies(logs: Logs, given: Candidates) -> list[Policy]:
@@ -43,10 +45,10 @@ def read_policies(logs: Logs, given: Candidates) -> list[Policy]:
 
 def _named(logs: Logs, name: str, given: Any) -> Policy:
     try:
-        table = policy_table(given)
+        table = given if isinstance(given, Table) else policy_table(given)
         return _policies(logs, table, Coded([name], np.zeros(len(table), dtype=int)))[0]
     except InputError as error:
-        if not isinstance(given, str | os.PathLike):  # the rows are ours, and mean nothing to the user
+        if not isinstance(given, Table):  # the rows are ours, and mean nothing to the user
             error.file, error.place, error.key = None, "", (name,)
         raise
 
