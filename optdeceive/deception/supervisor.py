@@ -36,5 +36,9 @@ def draw_roc(axes: Any, roc: Floats, floor: float | None) -> None:
     axes.plot(false_alarms, detections, color="#1f6fb4", label="likelihood-ratio test, simulated")
     axes.plot([0, 1], [0, 1], ":", color="0.5", label="guessing")
     axes.set(xlim=(-0.01, 1), ylim=(0, 1.01), xlabel="false alarms", ylabel="detections", aspect="equal")
-    axes.set_title(f"Errors add up to {1 + (false_alarms - detections).min():.2g} (floor {floor or 0:.2g})")
+    errors = 1 + (false_alarms - detections).min()
+    if floor and errors < floor:  # the trials are too few to measure so small a rate
+        axes.set_title(f"Errors add up to at least {floor:.2g}")
+    else:
+        axes.set_title(f"Errors add up to {errors:.2g} (floor {floor or 0:.2g})")
     axes.legend(loc="lower right", frameon=False, fontsize="small")

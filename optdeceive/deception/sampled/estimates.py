@@ -221,11 +221,17 @@ class Tally:
         rare = 3 / self.plain_samples
         lost = rare + (self.plain_samples < self.samples) / self.effective_samples
         lost_nats = lost * math.log(self.samples)
+        # An ideal route shows no spread, yet rollouts of the reference that meet its goal move the weights so much.
+        slip = rare if self.routes else 0
+        excess = found["expected_cost"].value - self.least_cost
+        free = found["zero_cost_probability"].value
+        usually_free = found["reference_zero_cost_probability"].value
         shifts = {
-            "value": (least, blur, weight * rare + blur, math.inf),
-            "expected_cost": (least, blur, weight * lost_nats + blur, math.inf),
+            "value": (least, weight * slip + blur, weight * rare + blur, math.inf),
+            "expected_cost": (least, slip * excess + blur, weight * lost_nats + blur, math.inf),
             "kl": (0, blur / weight + lost_nats, blur / weight + rare, math.inf),
-            "zero_cost_probability": (0, lost * found["zero_cost_probability"].value, 0, 1),
+            "zero_cost_probability": (0, lost * free, slip * free, 1),
+            "reference_zero_cost_probability": (0, slip * usually_free, slip * usually_free, 1),
             "detection_error": (0, rare, rare, 1),
         }
         if "reference_cost" in found:

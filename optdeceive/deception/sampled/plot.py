@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from optdeceive.core.result import Result
 from optdeceive.core.text import short
+from optdeceive.deception.sampled.doubt import doubt
 from optdeceive.deception.supervisor import draw_roc
 from optdeceive.dynamics.paths import priced
 from optdeceive.dynamics.simulator import Simulator
@@ -13,7 +14,7 @@ SHOWN_PATHS, SHOWN_COMPONENTS = 100, 4
 STYLES = {"reference_": ("reference", "0.55"), "": ("deceptive", "#1f6fb4")}
 
 
-def draw(model: Simulator, precision: str, result: Result, figure: Figure) -> None:
+def draw(model: Simulator, precision: str, budgeted: bool, result: Result, figure: Figure) -> None:
     """With scenery, the first two components make a map. Otherwise each of the first few is shown against the step."""
     mapped = model.scenery is not None and len(model.start) > 1
     panels = 1 if mapped else min(len(model.start), SHOWN_COMPONENTS)
@@ -39,4 +40,6 @@ def draw(model: Simulator, precision: str, result: Result, figure: Figure) -> No
     column[0].set_title(
         f"Expected cost {metrics['expected_cost']:.3g} (reference: {instead}) for {metrics['kl']:.3g} nats"
     )
+    if caution := doubt(budgeted, metrics, result.intervals, result.bound):
+        figure.suptitle(caution, color="#b22222", fontsize="medium")
     draw_roc(right.subplots(), result.solution["roc"], metrics["detection_error_floor"])

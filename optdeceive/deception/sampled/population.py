@@ -19,7 +19,7 @@ from optdeceive.deception.sampled.lookahead import Guess, Step
 from optdeceive.deception.sampled.rare.mixture import Mixture
 from optdeceive.deception.sampled.weights import chances_of, draw_parents, relative, targets_of, tilted
 from optdeceive.dynamics.paths import Paths
-from optdeceive.dynamics.rollouts import Rollouts, Stream
+from optdeceive.dynamics.rollouts import Rollouts, Stream, standard_noise
 
 Outcome = TypeVar("Outcome")
 ISLANDS = 50
@@ -127,6 +127,11 @@ class Population:
     def least(self) -> float:
         return min(float(flight.costs.min()) for flight in self.flights)
 
+    @property
+    def rounding(self) -> float:
+        """The relative error of a path's cost."""
+        return self.plan.rollouts.simulator.rounding(self.flights[0].costs.dtype)
+
     def by_flight(self, task: Callable[[Flight], Outcome]) -> list[Outcome]:
         return in_threads(task, self.flights) if len(self) > 20_000 else list(map(task, self.flights))
 
@@ -164,6 +169,25 @@ class Population:
         if plan.mixture:
             move = partial(plan.mixture.step, plan.rollouts, ids=ids, size=plan.size, stream=plan.stream)
             return plan.rollouts.follow(len(ids), move)
+        return plan.rollouts.paths(self._ancestors(ids, settings), plan.stream)
+
+    def cheapest_noise(self, settings: Settings) -> Floats:
+        """The standard normal noise of the cheapest path, by step, draw and path. The rollouts must not be steered."""
+        from scipy.special import ndtri
+
+        rollouts = self.plan.rollouts
+        piece, flight = min(zip(self.pieces, self.flights, strict=True), key=lambda pair: pair[1].costs.min())
+        ancestors = self._ancestors(np.array([piece.start + flight.costs.argmin()]), settings)
+        law, draws = rollouts.simulator.signature[:2]
+        noise = [
+            standard_noise(draws, law.normal, rollouts.dtype, ids, t, self.plan.stream)
+            for t, ids in enumerate(ancestors)
+        ]
+        return np.array(noise if law.normal else ndtri(noise), dtype=float)
+
+    def _ancestors(self, ids: Ints, settings: Settings) -> list[Ints]:
+        """For each step, the ids whose noise these rollouts took."""
+        plan = self.plan
         ancestors = np.tile(ids, (len(plan.stops) + 1, 1))
 
         def climb(piece: range, flight: Flight) -> None:
@@ -173,4 +197,4 @@ class Population:
 
         plan.rollouts.each(lambda pair: climb(*pair), list(zip(self.pieces, self.flights, strict=True)))
         levels = np.searchsorted(plan.stops, np.arange(plan.rollouts.simulator.steps), "right")
-        return plan.rollouts.paths([ancestors[level] for level in levels], plan.stream)
+        return [ancestors[level] for level in levels]

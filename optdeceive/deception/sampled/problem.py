@@ -93,7 +93,7 @@ class Deceive(Problem, Simulated):
     def draw(self, result: Result, figure: "Figure") -> None:
         from optdeceive.deception.sampled.plot import draw
 
-        draw(self.model, self.precision, result, figure)
+        draw(self.model, self.precision, bool(self.max_kl), result, figure)
 
     def sample(self, result: Result, steps: int | None, seed: int | None) -> Schedule:
         """A new episode, from a solve of its own: the result's paths are known to anyone who has its seed."""

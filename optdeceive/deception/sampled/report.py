@@ -58,8 +58,8 @@ def describe(problem: "Deceive", result: Result) -> list[str]:
         f" are worth {metrics['effective_samples']:,.0f} independent paths.",
     ]
     if result.method == "online":
-        episodes = f"The costs are those of {problem.episodes:,} episodes."
-        lines.append(f"{episodes} The other figures are those that the controller nears as its samples grow.")
+        episodes = f"The table's costs are those of the controller's {problem.episodes:,} episodes."
+        lines.append(f"{episodes} Its other figures are those that the controller nears as its samples grow.")
     return lines
 
 
@@ -75,14 +75,15 @@ def _about_the_optimum(problem: "Deceive", result: Result) -> list[str]:
         low, high = result.intervals["value"]
         extent = "is at most" if low is None else f"lies between {number(low, 4)} and"
         claim = f"The least {_value_title(result)} of any policy {extent} {number(high, 4)}"
-    lines = ["The table is what this policy achieves.", f"{claim}, at 95%."]
+    opening = "" if result.method == "online" else "The table is what this policy achieves. "
+    lines = [f"{opening}{claim}, at 95%."]
     if result.intervals["value"][0] is None:
         lines.append(
             "It has no lower bound: no floor on a path's cost could be derived. If you know one, give min_cost."
         )
     elif (floor := result.metrics.get("cost_floor")) is not None:
         lines.append(f"That allows for paths too rare to be found, which cost at least {number(floor, 4)}.")
-    return [" ".join(lines[:2]), *lines[2:]]
+    return lines
 
 
 def schedule(problem: "Deceive", solution: Mapping[str, Any], steps: int | None, seed: int | None) -> Schedule:

@@ -5,6 +5,7 @@ cheap paths follows, and what it finds is sampled if that does better. Resamplin
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -17,9 +18,11 @@ from optdeceive.core.settings import Settings
 from optdeceive.core.threads import limited_to
 from optdeceive.deception.sampled.estimates import ENOUGH, LARGEST_COST, Estimate, Tally, divergence
 from optdeceive.deception.sampled.population import ISLANDS, Flight, Plan, Population
+from optdeceive.deception.sampled.rare.exploring import explore, hides_slopes
 from optdeceive.deception.sampled.rare.fitting import Fitting, can_steer
 from optdeceive.deception.sampled.rare.mixture import Mixture
-from optdeceive.deception.sampled.rare.search import Search
+from optdeceive.deception.sampled.rare.search import Search, runs_away
+from optdeceive.deception.sampled.rare.table import StateGraph
 from optdeceive.deception.sampled.scouts import SCOUTS, Scouting
 from optdeceive.deception.tradeoff import price_for
 from optdeceive.dynamics.rollouts import Rollouts, Stream
@@ -33,6 +36,7 @@ HOPELESS = 8  # effective rollouts of a pilot, below which steering is not worth
 IN_SIGHT = math.log(100)  # if no path can outweigh the mean by more, plain rollouts miss nothing that matters
 SHORTEST_REACH, LONGEST_REACH = 8.0, 16.0  # of a search's starts, in standard deviations
 LEAST_THOROUGHNESS = 0.125
+EXPLORERS = 2  # for each rollout that is asked for
 MOST_SEARCHES = 6  # for a budget, whose weight is not known until the routes are
 SAME_WEIGHT = 0.1  # in the logarithm
 FAR = 4  # nats
@@ -75,25 +79,26 @@ class Sample:
         """Whether even a path at the floor would have to be common to matter."""
         return floor is not None and (self.tally.least_cost - floor) / self.weight - self.tally.log_mean < IN_SIGHT
 
-    def missed_share(self, other: Self) -> float:
-        """What the other's paths that are cheaper than all of these add to Z, as a share of it."""
-        population, least = other.population, self.population.least
+    def share_beyond(self, tally: Tally) -> float:
+        """What the paths here that are cheaper than all of the tally's add to its Z, as a share of that."""
+        population = self.population
+        least = tally.least_cost - population.rounding * abs(tally.least_cost)
 
         def log_mass(flight: Flight) -> float:
-            weights, units, _ = population.weights(flight, self.weight)
+            weights, units, _ = population.weights(flight, tally.weight)
             with np.errstate(divide="ignore"):
                 return float(np.logaddexp.reduce(units + np.log((weights * (flight.costs < least)).sum(axis=1))))
 
         if population.least >= least:
             return 0.0
         total = np.logaddexp.reduce(population.by_flight(log_mass)) - math.log(len(population))
-        return math.exp(min(total + (least - population.least) / self.weight - self.tally.log_mean, 700))
+        return math.exp(min(total + (tally.least_cost - population.least) / tally.weight - tally.log_mean, 700))
 
     def lacks(self, other: Self) -> bool:
         """Whether the other shows, beyond the errors of both, that this one misses paths which matter."""
         if other.weight < self.weight:  # under a budget; cheap paths count for more at the lower weight
             return replace(self, weight=other.weight).lacks(other)
-        if self.missed_share(other) > max(3 * self.tally.relative_error, SLIGHT, 10 / self.tally.samples):
+        if other.share_beyond(self.tally) > max(3 * self.tally.relative_error, SLIGHT, 10 / self.tally.samples):
             return True
         theirs = replace(other, weight=self.weight).tally
         gain = theirs.log_mean - self.tally.log_mean + (self.tally.least_cost - theirs.least_cost) / self.weight
@@ -105,18 +110,22 @@ class Sample:
             return True
         if other.efficiency < self.efficiency:
             return False
-        return self.efficiency < INEFFICIENT or self.missed_share(other) > self.tally.relative_error / 2
+        return self.efficiency < INEFFICIENT or other.share_beyond(self.tally) > self.tally.relative_error / 2
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """Give `weight` or `max_kl`. `known` is the noise of paths that a search should consider, beside its own finds."""
+    """Give `weight` or `max_kl`. `known` is the noise of paths that a search should consider, beside its own finds.
+
+    `witness` is shown every sample that is drawn, even those that collapse.
+    """
 
     rollouts: Rollouts
     weight: float | None
     max_kl: float | None
     settings: Settings
     known: Floats | None = None
+    witness: Callable[[Sample], None] | None = None
     attempt: int = 0
 
     def sample(self, samples: int, resample: bool) -> Sample:
@@ -134,6 +143,7 @@ class Sampler:
                 return self._accepted(sampler._improved(plain, pilot, plan, resample), pilot, plan)
             except Collapse as collapse:
                 reason = str(collapse)
+            self._require_bounded(pilot)
             if samples >= RAISED_TO:
                 break
             samples = min(4 * ISLANDS * plan.size, RAISED_TO)
@@ -170,10 +180,28 @@ class Sampler:
             raise Collapse(f"{cheap}, but they are too rare to be sampled.")
         kl = best.tally.estimates()["kl"]
         if overspent(self.max_kl, kl):
-            status = "infeasible" if kl.low > (self.max_kl or 0) else "failed"
-            cause = f"Avoiding the forbidden paths alone takes a KL of about {kl.value:.3g}, above max_kl."
-            raise NoAnswer(status, cause)
+            raise self._over_budget(best.tally, kl)
         return best
+
+    def _over_budget(self, tally: Tally, kl: Estimate) -> NoAnswer:
+        """The least KL is −log of the chance of an allowed path. Those that were not drawn may add 3/N to it."""
+        proved = -math.log(math.exp(-kl.low) + 3 / tally.plain_samples)
+        if proved > (self.max_kl or 0):
+            cause = f"Avoiding the forbidden paths alone takes a KL of at least {proved:.3g}, at 95%, above max_kl."
+            return NoAnswer("infeasible", f"{cause} About {kl.value:.3g} is enough.")
+        cause = f"No feasible policy was found: the allowed paths that were found take a KL of about {kl.value:.3g}."
+        return NoAnswer("failed", f"{cause} Others may take less. Try more samples, or a higher max_kl.")
+
+    def _require_bounded(self, pilot: Sample | None) -> None:
+        mixture = pilot.population.plan.mixture if pilot else None
+        if (
+            pilot
+            and mixture
+            and self.rollouts.floor is None
+            and runs_away(self.rollouts, pilot.weight, mixture.origins)
+        ):
+            cause = "The cost looks unbounded below: far out it falls faster than the KL rises, so no policy is best."
+            raise NoAnswer("failed", f"{cause} Cap it, as with np.maximum(cost, lowest).")
 
     def _run(self, plan: Plan, fewest: float = 0) -> Sample | None:
         """None if every rollout is forbidden. For a budget, the weight leaves at least so many effective rollouts."""
@@ -184,10 +212,15 @@ class Sampler:
             raise InputError(cause, "Lower min_cost, or leave it out.", key=("simulator",))
         if population.least < -LARGEST_COST:
             cause = f"a path costs {population.least:.3g}, which is below {-LARGEST_COST:g}"
-            raise InputError(cause, "Scale the costs down.", key=("simulator",))
+            raise InputError(
+                cause, "Scale the costs down, or cap them if they are unbounded below.", key=("simulator",)
+            )
         if population.least > LARGEST_COST:
             return None
-        return Sample(population, self.weight or _weight_for(population, self.max_kl or 0, fewest))
+        sample = Sample(population, self.weight or _weight_for(population, self.max_kl or 0, fewest))
+        if self.witness:
+            self.witness(sample)
+        return sample
 
     def _resampling(self, plan: Plan, look_ahead: bool) -> Plan:
         """For a budget, the guide falls by stages: scouts can see only so far past their own."""
@@ -213,18 +246,12 @@ class Sampler:
             if coldest.sees_all_above(floor):
                 return None
         random = np.random.default_rng([self.settings.seed or 0, PILOT_STREAM, self.attempt])
-        thoroughness = 1.0
-        if self.rollouts.traced is None:  # such a model may be slow, and a user who asks for few rollouts says so
-            thoroughness = float(np.clip(samples / PILOT, LEAST_THOROUGHNESS, 1))
+        graph = StateGraph.of(self.rollouts, self.settings)
+        leads = [] if graph else self._leads(plain, weight, samples, random)
         known = self.known
         pilot = None
         for _ in range(MOST_SEARCHES if self.max_kl else 1):
-            log_z = replace(plain, weight=weight).cautious_log_z if plain else -math.inf
-            reach = _reach(log_z, floor, weight)
-            with limited_to(1):  # the fit must not depend on the number of threads
-                finds = Search(self.rollouts, weight, random, self.settings, thoroughness).run(reach)
-                fitting = Fitting(self.rollouts, weight, log_z, random, self.settings)
-                mixture = fitting.mixture(finds if known is None else np.dstack([known, finds]))
+            mixture = graph.mixture(weight) if graph else self._fitted(plain, weight, samples, leads, known, random)
             if mixture is None:
                 break
             tried = self._run(replace(self._plan(PILOT, PILOT_STREAM), guide=weight, mixture=mixture), ENOUGH)
@@ -233,6 +260,34 @@ class Sampler:
                 break
             known, weight = mixture.origins, tried.weight
         return pilot
+
+    def _leads(self, plain: Sample | None, weight: float, samples: int, random: np.random.Generator) -> list[Floats]:
+        """The noise of paths that no slope may lead to: a lucky rollout of the reference, and what exploring meets."""
+        leads = []
+        if plain and plain.tally.collapse:
+            leads.append(plain.population.cheapest_noise(self.settings))
+        if hides_slopes(self.rollouts):
+            leads += explore(self.rollouts, weight, EXPLORERS * samples, random, self.settings)
+        return leads
+
+    def _fitted(
+        self,
+        plain: Sample | None,
+        weight: float,
+        samples: int,
+        leads: list[Floats],
+        known: Floats | None,
+        random: np.random.Generator,
+    ) -> Mixture | None:
+        thoroughness = 1.0
+        if self.rollouts.traced is None:  # such a model may be slow, and a user who asks for few rollouts says so
+            thoroughness = float(np.clip(samples / PILOT, LEAST_THOROUGHNESS, 1))
+        log_z = replace(plain, weight=weight).cautious_log_z if plain else -math.inf
+        reach = _reach(log_z, self.rollouts.floor, weight)
+        with limited_to(1):  # the fit must not depend on the number of threads
+            finds = Search(self.rollouts, weight, random, self.settings, thoroughness).run(reach, leads)
+            paths = [finds, *leads] if known is None else [known, finds, *leads]
+            return Fitting(self.rollouts, weight, log_z, random, self.settings).mixture(np.dstack(paths))
 
 
 def overspent(max_kl: float | None, kl: Estimate) -> bool:
@@ -267,7 +322,7 @@ def _first_weight(plain: Sample | None, budget: float) -> float:
 
 def _weight_for(population: Population, budget: float, fewest: float) -> float:
     """The λ that spends the budget, or leaves this effective count, or at which only the cheapest paths are left."""
-    rounding = population.plan.rollouts.simulator.rounding(population.flights[0].costs.dtype) * abs(population.least)
+    rounding = population.rounding * abs(population.least)
 
     def extremes(flight: Flight) -> tuple[float, float]:
         above = flight.costs[

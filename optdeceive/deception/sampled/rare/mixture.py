@@ -13,7 +13,7 @@ import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints
 from optdeceive.core.errors import InputError
-from optdeceive.deception.sampled.rare.routes import Route
+from optdeceive.deception.sampled.rare.routes import Steering
 from optdeceive.dynamics.driven import Driven
 from optdeceive.dynamics.rollouts import Move, Rollouts, Stream, standard_noise
 
@@ -27,7 +27,7 @@ class Weighted(NamedTuple):
     log_shares: Floats
 
 
-def seen_by(route: Route, batch: Driven, t: int) -> Floats:
+def seen_by(route: Steering, batch: Driven, t: int) -> Floats:
     """A forbidden rollout's state may be anything, so it is seen as the start."""
     simulator = batch.rollouts.simulator
     live = batch.totals < np.inf
@@ -50,7 +50,7 @@ def _explaining_faults() -> Iterator[None]:
 class Mixture:
     """In each group of `size` consecutive ids, the routes have fixed numbers of rollouts, in about these shares."""
 
-    routes: Sequence[Route]
+    routes: Sequence[Steering]
     shares: Floats
     origins: Floats  # the noise of the paths that the routes were fitted from, by step, draw and path
 

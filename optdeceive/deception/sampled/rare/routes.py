@@ -23,6 +23,7 @@ MOST_FED_BACK = 32  # components of the state
 LOOSENING = 0.8  # the power of a loosened route's factors
 STRAYING = 0.05  # the chance of any option, at the widest spread
 ALL_STEPS = slice(None)
+LEAST_CHANCE = 1e-300  # stands for 0
 LEAST_OPTION_SHARE = 0.01  # of its chance under the reference
 
 
@@ -35,7 +36,37 @@ def reference_noise(simulator: Simulator, normal: Floats) -> Floats:
     return np.minimum(ndtr(normal, dtype=float), 1 - 2**-24)  # below 1 in float32 too
 
 
-class Route(ABC):
+def drawn_options(weights: Floats, normal: Floats) -> Floats:
+    """Indicators of options that are drawn in proportion to their weights."""
+    from scipy.special import ndtr
+
+    below = np.cumsum(weights, axis=0)
+    options = (below[:-1] <= ndtr(normal) * below[-1]).sum(axis=0)
+    return (options == np.arange(len(weights))[:, None]).astype(float)
+
+
+class Steering(ABC):
+    """What it takes to sample along a route."""
+
+    @abstractmethod
+    def see(self, simulator: Simulator, t: int, states: Floats) -> Floats: ...
+
+    @staticmethod
+    @abstractmethod
+    def noise(simulator: Simulator, seen: Floats, choices: Floats) -> Floats: ...
+
+    @abstractmethod
+    def choose(self, t: int, seen: Floats, normal: Floats) -> Floats:
+        """Turn standard normal numbers into choices."""
+
+    @abstractmethod
+    def log_ratios(self, t: int | slice, seen: Floats, choices: Floats) -> Floats:
+        """The logarithm of each choice's likelihood here, over that under the reference."""
+
+
+class Route(Steering):
+    """One that can be fitted to rollouts."""
+
     has_feedback: ClassVar[bool]
     """Whether it can learn to keep to a goal while it is widened."""
     near_share: ClassVar[float]
@@ -49,18 +80,6 @@ class Route(ABC):
     @staticmethod
     @abstractmethod
     def see(simulator: Simulator, t: int, states: Floats) -> Floats: ...
-
-    @staticmethod
-    @abstractmethod
-    def noise(simulator: Simulator, seen: Floats, choices: Floats) -> Floats: ...
-
-    @abstractmethod
-    def choose(self, t: int, seen: Floats, normal: Floats) -> Floats:
-        """Turn standard normal numbers into choices."""
-
-    @abstractmethod
-    def log_ratios(self, t: int | slice, seen: Floats, choices: Floats) -> Floats:
-        """The logarithm of each choice's likelihood here, over that under the reference."""
 
     @abstractmethod
     def around(self, seen: Floats, choices: Floats, spread: float) -> Self:
@@ -235,7 +254,7 @@ class OptionRoute(Route):
         law = simulator.law(t, states.T)
         assert isinstance(law, Categorical)
         chances = np.broadcast_to(law.probabilities, (states.shape[1], len(law.values))).T.astype(float, order="C")
-        chances = np.fmax(chances, 1e-300)  # an invalid law is reported by the step itself
+        chances = np.fmax(chances, LEAST_CHANCE)  # an invalid law is reported by the step itself
         return chances / chances.sum(axis=0)
 
     @staticmethod
@@ -244,11 +263,7 @@ class OptionRoute(Route):
         return (choices * (np.cumsum(seen, axis=0) - seen / 2)).sum(axis=0, keepdims=True)
 
     def choose(self, t: int, seen: Floats, normal: Floats) -> Floats:
-        from scipy.special import ndtr
-
-        below = np.cumsum(seen * self.factors[t], axis=0)
-        options = (below[:-1] <= ndtr(normal) * below[-1]).sum(axis=0)
-        return (options == np.arange(len(seen))[:, None]).astype(float)
+        return drawn_options(seen * self.factors[t], normal)
 
     def log_ratios(self, t: int | slice, seen: Floats, choices: Floats) -> Floats:
         factors = self.factors[t].mT

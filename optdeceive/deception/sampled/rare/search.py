@@ -7,6 +7,7 @@ narrow goal shows from afar, and ends on the true exponent too.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,16 +27,30 @@ MOST_KNOTS = 64  # a longer horizon has its noise held constant over several ste
 MOST_NUMBERS = 2**22  # in the starts' noise and states
 NOISY_STARTS = 0.25  # the share that have white noise beside their drift
 COLD_TEMPERATURES = (1e-1, 1e-2, 1e-4, 1e-9)  # as shares of λ
+LEAD_TEMPERATURE = 1e-2
 SOFTNESS_DECADES = (-1.5, 1.0)  # at first; the units of the model's comparisons are not known
 SOFTNESS_DECAY = 0.85  # in each round
 STRIDE_SPREAD = 0.8  # of the logarithm of a mutant's step
 STRIDE_DECAY = 0.6  # after a round without gain
 LONGEST_STRIDE = 3.0
+RUNAWAY_SCALES = (1, 2, 3, 4)
 
 
 def energies_of(noise: Floats) -> Floats:
     """|z|² / 2, which is roughly the divergence that steering along a path takes."""
     return np.einsum("tdn,tdn->n", noise, noise, dtype=float) / 2
+
+
+def runs_away(rollouts: Rollouts, weight: float, noise: Floats) -> bool:
+    """Whether cost + λ |z|² / 2 falls ever faster as the noise of one of these paths is scaled up."""
+    simulator = rollouts.simulator
+    scaled = np.dstack([scale * noise for scale in RUNAWAY_SCALES])
+    batch = Driven(rollouts, np.tile(simulator.start[:, None], scaled.shape[-1]))
+    for t, normal in enumerate(scaled):
+        batch.step(t, reference_noise(simulator, normal))
+    exponents = (batch.finish() + weight * energies_of(scaled)).reshape(len(RUNAWAY_SCALES), -1)
+    falls = -np.diff(exponents[:, np.isfinite(exponents).all(axis=0)], axis=0)
+    return bool(((falls[0] > 0) & (np.diff(falls, axis=0) > 0).all(axis=0)).any())
 
 
 @dataclass(frozen=True)
@@ -52,10 +67,17 @@ class Search:
     def _niche_count(self) -> int:
         return math.ceil(self.thoroughness * NICHES)
 
-    def run(self, reach: float) -> Floats:
-        """The noise of the chains' last paths, by step, draw and path. That of the starts is up to `reach` long."""
+    def run(self, reach: float, leads: Sequence[Floats] = ()) -> Floats:
+        """The noise of the chains' last paths, by step, draw and path. That of the starts is up to `reach` long.
+
+        `leads` are the noise of paths that were met elsewhere. Each gets a chain that puts cost first.
+        """
         self.settings.report("searching for cheap paths")
         knots, temperatures, softness = self._chains(reach)
+        for noise in leads:
+            knots = np.dstack([knots, self._knots_of(noise)])
+            temperatures = np.r_[temperatures, np.full(noise.shape[-1], LEAD_TEMPERATURE)]
+            softness = np.r_[softness, np.zeros(noise.shape[-1])]
         strides = np.ones(len(temperatures))
         effort = float(np.clip(self.rollouts.simulator.signature.draws / EASY_DRAWS, 1, MOST_EFFORT))
         for _ in range(int(effort * SOFT_ROUNDS)):
@@ -74,6 +96,11 @@ class Search:
         steps = self.rollouts.simulator.steps
         blocks = np.arange(steps) * min(steps, MOST_KNOTS) // steps
         return blocks, np.power(np.bincount(blocks)[blocks], -0.5)
+
+    def _knots_of(self, noise: Floats) -> Floats:
+        blocks, scales = self._blocks()
+        firsts = np.flatnonzero(np.diff(blocks, prepend=-1))
+        return np.add.reduceat(noise * scales[:, None, None], firsts).astype(np.float32)
 
     def _roll_out(self, knots: Floats, softness: Floats | float) -> tuple[Floats, Floats]:
         """The total costs and the last states."""
