@@ -136,7 +136,6 @@ class Estimate:
     doubt: str | None = None
     gap: Gap = Gap()
     fault: str | None = None  # why it must be refused
-    suspicion: str | None = None  # a doubt that counts only if another estimate can serve instead
 
     def reaching(self, factor: float) -> "Estimate":
         """With an added episode that counts so many times as much as a typical one."""

@@ -1,6 +1,5 @@
 """Which estimates the logs support, and which of them speaks for a policy."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -103,8 +102,7 @@ class Rules:
     def findings(self, assessment: Assessment) -> Findings:
         """A thin estimate shows only if it speaks for the policy."""
         every = {name: self.finding(assessment, name) for name in self.estimators}
-        if not self.deciding:
-            every |= _suspected(every)
+        every |= _stretched(every)
         speaking = every[self.deciding] if self.deciding else _best_supported(every)
         shown = [
             own.refused() if own.support is Support.THIN and own is not speaking else own for own in every.values()
@@ -112,15 +110,22 @@ class Rules:
         return Findings(speaking, shown)
 
 
-def _suspected(findings: Mapping[str, Finding]) -> dict[str, Finding]:
-    """The findings that lose their intervals on a mere suspicion, since another is nearly as useful."""
+def _stretched(findings: Mapping[str, Finding]) -> dict[str, Finding]:
+    """The model's findings, with room for a bias as large as their distance from a nearly as precise unbiased one.
+
+    The tests of the model's assumptions miss a flaw that is about as large as its standard error.
+    """
     sound = [own for own in findings.values() if own.support is Support.SOUND]
-    suspected = [own for own in sound if own.estimate.suspicion]
-    if not suspected:
+    modelled = [own for own in sound if own.estimator not in BY_WEIGHTS]
+    unbiased = [own for own in sound if own.estimator in BY_WEIGHTS]
+    if not (modelled and unbiased):
         return {}
-    other_width = min((own.width for own in sound if not own.estimate.suspicion), default=math.inf)
-    replaceable = (own for own in suspected if other_width <= AS_USEFUL * own.width)
-    return {own.estimator: own.doubted(str(own.estimate.suspicion)) for own in replaceable}
+    surest = min(unbiased, key=lambda own: own.width)
+    return {
+        own.estimator: replace(own, estimate=own.estimate.maybe_shifted(own.estimate.value - surest.estimate.value))
+        for own in modelled
+        if surest.width <= AS_USEFUL * own.width
+    }
 
 
 def _best_supported(findings: Mapping[str, Finding]) -> Finding:

@@ -17,7 +17,6 @@ from optdeceive.io.table import Column
 
 FALSE_ALARMS = 1e-3  # of each test, over all that it tries
 SUSPICIOUS = 0.05  # a chance that counts, once a column is known to go with the action or with the outcome
-HINT = 0.25  # the test of history is conservative, and reaches this by luck in one log of ten
 INSEPARABLE = 0.5  # a column that explains this share of the actions cannot be told apart from them
 COMMON_ACTIONS = 8  # each gets a test of its own, and the others share one
 JOINT_ACTIONS = 3  # the commonest, which all the columns together are asked to predict
@@ -47,12 +46,7 @@ class Assumptions:
         """Why the model's estimates cannot have an interval, if the logs show a reason."""
         if self.confounders:
             return CONFOUNDED.format(listed(self.confounders))
-        return VARYING if self._informed_logger() else self._history(FALSE_ALARMS)
-
-    @property
-    def suspicion(self) -> str | None:
-        """A weaker sign, which is reason enough where weights can serve in the model's place."""
-        return self._history(HINT)
+        return VARYING if self._informed_logger() else self._history()
 
     @cached_property
     def _column_tests(self) -> dict[str, ColumnTest]:
@@ -126,23 +120,19 @@ class Assumptions:
         excess = episodes.probabilities / _means(episodes.probabilities, self.logs.pairs)[self.logs.pairs]
         return _strongest(self._on_outcome, views(excess))[0].chance <= SUSPICIOUS
 
-    def _history(self, level: float) -> str | None:
-        for name, chance in self._history_chances.items():
-            if chance <= level / len(self._history_chances):
-                return HISTORY.format(name)
-        return None
-
-    @cached_property
-    def _history_chances(self) -> dict[str, float]:
+    def _history(self) -> str | None:
         """The Markov property: the earlier action and the earlier state tell nothing more about the outcome."""
         logs = self.logs
         rows = np.flatnonzero((logs.episodes.steps > 0) & (np.bincount(logs.pairs) >= FEWEST_ROWS).take(logs.pairs))
         if not len(rows):
-            return {}
+            return None
         on_outcome = Stratified(logs.pairs[rows], [outcome[rows] for outcome in self._outcomes])
         earlier = logs.pairs[rows - 1]
         parts = {"action": logs.actions, "state": logs.states}
-        return {name: on_outcome.association(part.codes.take(earlier)).chance for name, part in parts.items()}
+        for name, part in parts.items():
+            if on_outcome.association(part.codes.take(earlier)).chance <= FALSE_ALARMS / len(parts):
+                return HISTORY.format(name)
+        return None
 
     @cached_property
     def _on_outcome(self) -> Stratified:

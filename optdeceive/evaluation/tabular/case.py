@@ -129,7 +129,7 @@ class Labelled:
         assumptions = self.assumptions
         if assumptions.doubt:
             return fitted.doubted(assumptions.doubt)
-        return replace(fitted.maybe_shifted(dot(flows, assumptions.imbalance)), suspicion=assumptions.suspicion)
+        return fitted.maybe_shifted(dot(flows, assumptions.imbalance))
 
     def diagnostics(self, certificate: Mapping[str, Any]) -> dict[str, Any]:
         """The unused columns that were tested, and those that may be confounders."""
