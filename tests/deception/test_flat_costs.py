@@ -56,6 +56,12 @@ def rare_option():
     return simulator, -np.log(stats.binom.sf(0, 10, 1e-8))
 
 
+def tiny_steps():
+    law = od.Categorical([0.5, 0.5], [-1e-11, 1e-11])
+    simulator = walk(30, cost=None, final_cost=lambda x: 40.0 * (x[..., 0] < 27e-11), reference=lambda t, x: law)
+    return simulator, -stats.binom.logsf(28, 30, 0.5)
+
+
 def map_cell():
     """Only a far half-plane is allowed, and one cell of a map, which is much likelier."""
     tolls = np.full((200, 200), np.inf)
@@ -75,7 +81,7 @@ def far_step(beyond=40.0):
     return walk(4, cost=None, final_cost=lambda x: np.where(x[:, 0] < 12, beyond, 0))
 
 
-@pytest.mark.parametrize("make", [lambda: maze(50), lambda: maze(60), lock, rare_option])
+@pytest.mark.parametrize("make", [lambda: maze(50), lambda: maze(60), lock, rare_option, tiny_steps])
 def test_few_states_are_solved_by_the_recursion(make):
     simulator, exact = make()
     result = od.solve(od.Deceive(simulator, weight=1, samples=2000, episodes=5))

@@ -18,7 +18,7 @@ from optdeceive.core.settings import Settings
 from optdeceive.core.threads import limited_to
 from optdeceive.deception.sampled.estimates import ENOUGH, LARGEST_COST, Estimate, Tally, divergence
 from optdeceive.deception.sampled.population import ISLANDS, Flight, Plan, Population
-from optdeceive.deception.sampled.rare.exploring import explore, hides_slopes
+from optdeceive.deception.sampled.rare.exploring import explore
 from optdeceive.deception.sampled.rare.fitting import Fitting, can_steer
 from optdeceive.deception.sampled.rare.mixture import Mixture
 from optdeceive.deception.sampled.rare.search import Search, runs_away
@@ -36,7 +36,6 @@ HOPELESS = 8  # effective rollouts of a pilot, below which steering is not worth
 IN_SIGHT = math.log(100)  # if no path can outweigh the mean by more, plain rollouts miss nothing that matters
 SHORTEST_REACH, LONGEST_REACH = 8.0, 16.0  # of a search's starts, in standard deviations
 LEAST_THOROUGHNESS = 0.125
-EXPLORERS = 2  # for each rollout that is asked for
 MOST_SEARCHES = 6  # for a budget, whose weight is not known until the routes are
 SAME_WEIGHT = 0.1  # in the logarithm
 FAR = 4  # nats
@@ -263,11 +262,9 @@ class Sampler:
 
     def _leads(self, plain: Sample | None, weight: float, samples: int, random: np.random.Generator) -> list[Floats]:
         """The noise of paths that no slope may lead to: a lucky rollout of the reference, and what exploring meets."""
-        leads = []
+        leads = explore(self.rollouts, weight, samples, random, self.settings)
         if plain and plain.tally.collapse:
             leads.append(plain.population.cheapest_noise(self.settings))
-        if hides_slopes(self.rollouts):
-            leads += explore(self.rollouts, weight, EXPLORERS * samples, random, self.settings)
         return leads
 
     def _fitted(

@@ -4,6 +4,8 @@ At each step a grid is laid over the states. A cell that the reference reaches w
 proportion to a small power of p, and so does each option of a discrete reference.
 """
 
+import math
+
 import numpy as np
 
 from optdeceive.core.arrays import Floats, Ints, Mask
@@ -19,24 +21,32 @@ FLATTENING = 0.2  # the power of the chances
 CELLS = 1024
 GRIDDED = 10  # components at one step, each of which is at least halved
 LARGEST_BATCH = 16_384  # rollouts
-MOST_BATCHES = 16
+MOST_BATCHES = 64
+EXPLORERS, EXPLORED_STEPS = 2, 50  # at most, for each rollout that is asked for
+OPTION_EXPLORERS = 1024  # where the cost has slopes, and only rare options and sequences of them may hide
 MOST_RECORDED = 2**22  # numbers in a batch
 STEPWISE = {"lookup", "floor", "ceil", "rint", "trunc"}  # operations that softening leaves flat
 
 
-def hides_slopes(rollouts: Rollouts) -> bool:
+def _hides_slopes(rollouts: Rollouts) -> bool:
     """Whether a goal may not show from afar, even on the softened cost."""
-    if rollouts.traced is None or route_family(rollouts.simulator) is OptionRoute:
+    if rollouts.traced is None:
         return True
     tapes = {run.stage.tape for run in rollouts.traced.runs}
     return any(instruction.op in STEPWISE for tape in tapes for instruction in tape.instructions)
 
 
 def explore(
-    rollouts: Rollouts, weight: float, count: int, random: np.random.Generator, settings: Settings
+    rollouts: Rollouts, weight: float, samples: int, random: np.random.Generator, settings: Settings
 ) -> list[Floats]:
-    """The noise of the most promising paths among about so many, each by step, draw and path."""
+    """The noise of the best paths that it meets, each by step, draw and path. Its effort goes by `samples`."""
     simulator = rollouts.simulator
+    if _hides_slopes(rollouts):
+        count = math.ceil(samples * min(EXPLORERS, EXPLORED_STEPS / simulator.steps))
+    elif route_family(simulator) is OptionRoute:
+        count = OPTION_EXPLORERS
+    else:
+        return []
     size = min(count, LARGEST_BATCH, MOST_RECORDED // (simulator.steps * simulator.signature.draws))
     settings.report("exploring")
     found = []

@@ -3,6 +3,7 @@
 Every option is tried in every state, so no goal is missed, however rare it is and however flat the cost.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -18,15 +19,21 @@ from optdeceive.dynamics.driven import Driven
 from optdeceive.dynamics.rollouts import Rollouts
 from optdeceive.dynamics.simulator import Simulator
 
+KEPT_DIGITS = 0.8  # the share of a state's digits that tell it from others
+MOST_STATES = 2**14  # at one step
 MOST_MOVES = 2**21  # options of states, over all steps
 MOST_NUMBERS = 2**23  # in the states that those lead to
 
 
 def state_keys(states: Floats) -> Floats:
     """A number for each state, which ignores rounding. Should two states share one, the route is only the poorer."""
-    grid = np.rint(states / np.finfo(states.dtype).eps ** 0.5, dtype=float)
-    factors = 1 + np.random.default_rng(0).random(len(states))
-    return np.sum(factors[:, None] * grid, axis=0)
+    bits = int(KEPT_DIGITS * np.finfo(states.dtype).nmant)
+    fractions, exponents = np.frexp(states)
+    fractions, carries = np.frexp(np.rint(fractions * 2.0**bits))
+    keys = np.zeros(states.shape[1])
+    for row, part in enumerate([*fractions, *(exponents + carries)]):
+        keys += math.exp(math.sin(row + 1)) * part.astype(float)  # factors with no rational relation
+    return keys
 
 
 class Layer(NamedTuple):
@@ -101,7 +108,7 @@ class StateGraph:
             except InputError:
                 return None
             moves_left -= chances.size
-            if moves_left < 0:
+            if moves_left < 0 or len(keys) > MOST_STATES:
                 return None
             batch = Driven(rollouts, np.tile(states, len(chances)))
             batch.totals[chances.ravel() < 2 * LEAST_CHANCE] = np.inf
