@@ -6,7 +6,7 @@ from typing import Any
 from optdeceive.core.problem import Status, Verdict
 from optdeceive.core.threads import in_threads
 from optdeceive.evaluation.episodes import Episodes
-from optdeceive.evaluation.estimates import TIE, Estimate
+from optdeceive.evaluation.estimates import Estimate
 from optdeceive.evaluation.support import NARROWER, Assessment, Finding, Rules, Support
 
 DISAGREEING = "the estimators disagree"
@@ -140,13 +140,12 @@ def _beats_logs(estimate: Estimate, logged: Estimate, comparisons: int) -> bool 
 def _disagreement(every: Mapping[str, list[Finding]]) -> str | None:
     """A model of the logs needs states that tell the future, and weights need true probabilities."""
     for name, findings in every.items():
-        sound = (own for own in findings if own.support is Support.SOUND and own.estimator != "dice")
-        intervals = {own.estimator: interval for own in sound if (interval := own.estimate.interval)}
-        if not intervals:
+        sound = [own for own in findings if own.support is Support.SOUND and own.estimator != "dice"]
+        if not sound:
             continue
-        upper = max(intervals, key=lambda estimator: intervals[estimator].low)
-        lower = min(intervals, key=lambda estimator: intervals[estimator].high)
-        if intervals[upper].low - intervals[lower].high > TIE * abs(intervals[upper].low):
-            cause = f"For {name!r}, the intervals of {upper} and {lower} do not meet."
+        upper = max(sound, key=lambda own: own.interval.low)
+        lower = min(sound, key=lambda own: own.interval.high)
+        if not upper.interval.meets(lower.interval):
+            cause = f"For {name!r}, the intervals of {upper.estimator} and {lower.estimator} do not meet."
             return f"{cause} The states may hide something that matters, or the logged probabilities may be wrong."
     return None

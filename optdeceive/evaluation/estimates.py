@@ -29,6 +29,10 @@ class Range(NamedTuple):
     def clip(self, value: float) -> float:
         return min(max(value, self.low), self.high)
 
+    def meets(self, other: "Range") -> bool:
+        rounding = TIE * max(abs(self.low), abs(other.low))
+        return max(self.low, other.low) <= min(self.high, other.high) + rounding
+
 
 class Sides(NamedTuple):
     """Two distances from an estimate."""

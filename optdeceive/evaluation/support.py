@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
-from optdeceive.evaluation.estimates import Estimate
+from optdeceive.evaluation.estimates import Estimate, Range
 from optdeceive.evaluation.weights import BY_WEIGHTS, ON_WHOLE_RETURNS
 
 PREFERENCE = "vlbm", "dynamics", "fitted_q", "doubly_robust", "weighted", "per_decision", "ordinary"
@@ -54,10 +54,13 @@ class Finding:
         return Finding(self.estimator, self.estimate.doubted(doubt), Support.NO_INTERVAL, doubt)
 
     @property
+    def interval(self) -> Range:
+        assert self.estimate.interval is not None, "only sound findings are compared"
+        return self.estimate.interval
+
+    @property
     def width(self) -> float:
-        interval = self.estimate.interval
-        assert interval is not None, "only sound findings are compared by width"
-        return interval.high - interval.low
+        return self.interval.high - self.interval.low
 
 
 class Findings(NamedTuple):
@@ -113,7 +116,8 @@ class Rules:
 def _stretched(findings: Mapping[str, Finding]) -> dict[str, Finding]:
     """The model's findings, with room for a bias as large as their distance from a nearly as precise unbiased one.
 
-    The tests of the model's assumptions miss a flaw that is about as large as its standard error.
+    The tests of the model's assumptions miss a flaw that is about as large as its standard error. Intervals that
+    do not meet are left so, since that is a disagreement.
     """
     sound = [own for own in findings.values() if own.support is Support.SOUND]
     modelled = [own for own in sound if own.estimator not in BY_WEIGHTS]
@@ -124,7 +128,7 @@ def _stretched(findings: Mapping[str, Finding]) -> dict[str, Finding]:
     return {
         own.estimator: replace(own, estimate=own.estimate.maybe_shifted(own.estimate.value - surest.estimate.value))
         for own in modelled
-        if surest.width <= AS_USEFUL * own.width
+        if surest.width <= AS_USEFUL * own.width and own.interval.meets(surest.interval)
     }
 
 
