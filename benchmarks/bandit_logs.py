@@ -16,7 +16,6 @@ from tests.bandits import Contextual
 ROWS = 1_000_000
 ARMS = 10
 PENALTY = 10.0
-AGREEMENT = 0.005  # the folds differ, so the doubly robust estimates do by a fraction of their standard error
 
 
 def in_numpy(logs, policies, states):
@@ -91,9 +90,11 @@ def features(seed, peers=(in_numpy, in_obp)):
         for _ in range(8 if peer is in_numpy else 3):
             ours.append(timed(lambda: od.solve(od.Evaluate(**keys))))
             theirs.append(timed(partial(peer, keys["logs"], keys["policies"], keys["states"])))
-        values = ours[0][1].table("estimates").set_index(["policy", "estimator"]).value
+        estimates = ours[0][1].table("estimates").set_index(["policy", "estimator"])
         for (name, estimator), (value, _) in theirs[0][1].items():
-            assert abs(values[name, estimator] - value) < (2 * AGREEMENT if estimator == "doubly_robust" else 1e-9)
+            own = estimates.loc[name, estimator]
+            # The folds and the penalties differ, so the doubly robust estimates agree only within their error.
+            assert own.low < value < own.high if estimator == "doubly_robust" else abs(own.value - value) < 1e-9
         report(f"evaluate, 1e6 rows, 10 features, 10 arms; {peer.__name__[3:]}", median(ours[1:]), median(theirs[1:]))
 
 

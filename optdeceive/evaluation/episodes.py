@@ -13,7 +13,7 @@ from optdeceive.core.arrays import Floats, Ints, largest, offsets
 from optdeceive.core.errors import InputError, listed
 from optdeceive.core.labels import column_key
 from optdeceive.evaluation import kernels
-from optdeceive.evaluation.estimates import Clusters, Estimate, Range, Sides, Uncertainty
+from optdeceive.evaluation.estimates import Clusters, Estimate, Moments, Range, Sides, Uncertainty
 from optdeceive.io.table import Layout, Table
 
 HEADINGS = "episode", "step", "state", "action", "reward", "return", "probability"
@@ -141,10 +141,12 @@ class Episodes:
         value = float(self.returns.mean())
         ends = self.extremes if self._clicks else Range(float(self.returns.min()), float(self.returns.max()))
         reach = Sides.within(ends, value)
+        moments = Moments.of_mean(self.returns, self.clusters)
+        weights = np.ones(len(self))
         return Estimate(
             value,
             len(self),
-            Uncertainty(self.returns, np.ones(len(self)), 1 / len(self), reach, self.limits, self.clusters),
+            Uncertainty(self.returns, moments, weights, 1 / len(self), reach, self.limits, self.clusters),
         )
 
     def shares(self, totals: Floats) -> Floats:

@@ -7,7 +7,7 @@ largest that was seen, but not the largest that is possible.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from optdeceive.evaluation import kernels
 TAIL = 0.025  # on each side of an interval, and for the decision
 LEAST_SKEWNESS = 1e-4  # keeps the gamma law's shape finite
 LEAST_FREEDOM = 3.0  # the added episode already spans the returns when there are fewer
+SAFE_SQUARES = 1e100  # beyond this, or below its inverse, the cubes need another unit
 TIE = 1e-12  # a relative difference that is only rounding
 
 
@@ -66,11 +67,14 @@ class Moments(NamedTuple):
         if clusters:
             totals = sums(terms - terms.mean(), clusters.codes, clusters.size)
             return max(cls.of_mean(terms), cls.of_mean(totals * (clusters.size / len(terms))))
-        unit = largest(terms)
-        if unit < kernels.SMALLEST_WEIGHT:
-            return cls(0.0, 0.0)
-        squares, cubes = compiled.fitting(kernels.moments, len(terms))(terms, float(terms.mean()), unit)
-        skewness = 2 * cubes / squares**1.5 if squares else 0.0
+        about_mean = partial(compiled.fitting(kernels.moments, len(terms)), terms, float(terms.mean()))
+        unit = 1.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares, cubes = about_mean(unit)
+        if not 1 / SAFE_SQUARES < squares < SAFE_SQUARES:
+            unit = max(largest(terms), kernels.SMALLEST_WEIGHT)
+            squares, cubes = about_mean(unit)
+        skewness = 2 * cubes / squares**1.5 if squares > 1 / SAFE_SQUARES else 0.0
         return cls(float(unit * squares**0.5 / len(terms)), float(skewness))
 
     def __neg__(self) -> "Moments":
@@ -109,6 +113,7 @@ class Uncertainty:
     """What is known of an estimate's error."""
 
     terms: Floats  # one for each episode; the error is that of their mean
+    moments: Moments  # of that error, and the noise
     weights: Floats  # times `leverage`, how far each episode's return moves the estimate
     leverage: float
     reach: Sides  # how far the return of an unseen episode may lie from the estimate
@@ -116,10 +121,6 @@ class Uncertainty:
     clusters: Clusters | None
     bias: Sides = field(default_factory=Sides)
     noise: Floats = field(default_factory=lambda: np.empty(0))  # a model's further errors, one for each pair
-
-    @cached_property
-    def moments(self) -> Moments:
-        return Moments.of_mean(self.terms, self.clusters).with_noise(self.noise)
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ SMALLEST_WEIGHT = 1e-200  # below it, arithmetic on subnormal numbers would be s
 
 
 @Kernel
-def moments(terms: Array, mean: float, largest: float) -> tuple[float, float]:
-    """The terms' sums of squares and of cubes about the mean, in units of the largest, so that neither overflows."""
-    scale = 1 / largest
+def moments(terms: Array, mean: float, unit: float) -> tuple[float, float]:
+    """The terms' sums of squares and of cubes about the mean, in the given unit."""
+    scale = 1 / unit
     squares = cubes = 0.0
     for at in range(len(terms)):
         term = (terms[at] - mean) * scale

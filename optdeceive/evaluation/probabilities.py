@@ -5,6 +5,7 @@ import numpy as np
 from optdeceive.core.arrays import Floats, Ints, Mask, dot
 from optdeceive.core.errors import quoted
 from optdeceive.core.labels import Coded
+from optdeceive.evaluation.kernels import LARGEST_WEIGHT
 
 SURE = 4.0  # standard errors, beyond which a departure is no luck
 ROUNDING = 0.01  # logs round their probabilities
@@ -19,12 +20,13 @@ MEANING = "Each must be the chance of the action that was taken, and no rows may
 def fault_in(probabilities: Floats, actions: Coded) -> str | None:
     """Why these cannot be the chances with which the actions were drawn."""
     rows = len(probabilities)
-    inverses = 1 / probabilities.clip(min=1e-100)
+    inverses = probabilities.clip(min=1 / LARGEST_WEIGHT)
+    np.reciprocal(inverses, out=inverses)
     totals = np.bincount(actions.codes, inverses)
     # An action's inverse probabilities add up to the number of rows in which it could be taken.
     for action in np.flatnonzero(totals > (1 + ROUNDING) * rows).tolist():
         own = inverses[actions.codes == action]
-        if totals[action] - (1 + ROUNDING) * rows > SURE * np.linalg.norm(own):
+        if totals[action] - (1 + ROUNDING) * rows > SURE * dot(own, own) ** 0.5:
             cause = f"{quoted(actions.names[action])} is taken more often than its probabilities say"
             return f"{cause}: its weights average {totals[action] / rows:.3g}. {MEANING}"
     if np.count_nonzero(totals) == 2 and _miscalibrated(probabilities, actions.codes == actions.codes[0]):
@@ -37,10 +39,11 @@ def _miscalibrated(probabilities: Floats, first: Mask) -> bool:
     of_first = np.where(first, probabilities, 1 - probabilities)
     surprises: Floats = first - of_first
     patterns = np.ones(len(first)), of_first - 0.5
-    return any(
-        abs(dot(pattern, surprises)) - ROUNDING * np.abs(pattern).sum() > SURE * np.linalg.norm(pattern * surprises)
-        for pattern in patterns
-    )
+    for pattern in patterns:
+        terms = pattern * surprises
+        if abs(terms.sum()) - ROUNDING * np.abs(pattern).sum() > SURE * dot(terms, terms) ** 0.5:
+            return True
+    return False
 
 
 def blind_rows(probabilities: Floats, chances: Floats) -> tuple[float, float]:

@@ -1,7 +1,6 @@
 """The estimators that weigh episodes by how much likelier a policy makes them: importance sampling and its kin."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -35,32 +34,19 @@ class Baseline(NamedTuple):
 NO_BASELINE = Baseline(np.empty(0), np.empty(0))
 
 
-@dataclass(frozen=True, eq=False)
 class Weights:
     """Importance weights. They average 1, unless the logs lack some of what the policy does."""
 
-    values: Floats
-
-    @cached_property
-    def mean(self) -> float:
-        return float(self.values.mean())
-
-    @cached_property
-    def samples(self) -> float:
-        return effective(self.values)
-
-    @cached_property
-    def leverage(self) -> float:
-        """The factor that makes them add up to 1."""
-        return 1 / (self.mean * len(self.values) or 1)
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+        self.mean = float(values.mean())
+        self.samples = effective(values)
+        self.leverage = 1 / (self.mean * len(values) or 1)  # the factor that makes them add up to 1
+        self.moments = Moments.of_mean(values)
 
     @property
     def heaviest_over_typical(self) -> float:
         return float(self.values.max()) * self.leverage * self.samples
-
-    @cached_property
-    def moments(self) -> Moments:
-        return Moments.of_mean(self.values)
 
     def fall_short(self, false_alarm: float, heaviest: float = 0.0) -> bool:
         """Whether they would average below 1 even with one more: a typical one, or else the heaviest."""
@@ -186,7 +172,14 @@ class _Estimators:
         episodes = self.episodes
         reach = Sides.within(episodes.extremes, centre)
         uncertainty = Uncertainty(
-            terms, weights.values, weights.leverage, reach, episodes.limits, episodes.clusters, bias
+            terms,
+            Moments.of_mean(terms, episodes.clusters),
+            weights.values,
+            weights.leverage,
+            reach,
+            episodes.limits,
+            episodes.clusters,
+            bias,
         )
         return Estimate(episodes.limits.clip(value), weights.samples, uncertainty, gap=self.gap)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -99,7 +99,7 @@ class Featured:
         lost = policy.unlisted() if missing_by_chance else policy.novel(len(self.actions.names))
         return Gap(min(dot(lost, self.episodes.discounts) / len(self.episodes), 1.0), policy.unknown)
 
-    def _assess(self, given: tuple[Policy, Baseline]) -> Assessment:
+    def _assess(self, searched: tuple[Ints, list[Ints]], given: tuple[Policy, Baseline]) -> Assessment:
         policy, baseline = given
         episodes = self.episodes
         gap = self._gap(policy)
@@ -109,7 +109,7 @@ class Featured:
             estimates["fitted_q"] = Estimate(value, len(episodes), doubt=REGRESSION, gap=gap)
         if episodes.probabilities is not None:
             chances = policy.chances(self.actions.codes)
-            rows, cells = self._cells
+            rows, cells = searched
             shortfall = local_shortfall(chances[rows] / episodes.probabilities[rows], cells)
             estimates |= weighed_labels(episodes, chances, baseline, gap, shortfall * len(chances) / len(episodes))
         return Assessment(estimates)
@@ -121,7 +121,8 @@ class Featured:
             baselines = [NO_BASELINE] * len(policies)
             if {"fitted_q", "doubly_robust"} & set(self.chosen):
                 baselines = CrossFit(self.episodes, self.features, self.actions, policies).baselines(settings)
-            self._known.extend(in_threads(self._assess, list(zip(policies, baselines, strict=True))))
+            assess = partial(self._assess, self._cells)
+            self._known.extend(in_threads(assess, list(zip(policies, baselines, strict=True))))
         return self._known
 
     def run(self, settings: Settings) -> Candidate:

@@ -11,6 +11,7 @@ import orjson
 from optdeceive.core import compiled
 from optdeceive.core.arrays import Floats, Ints, largest
 from optdeceive.core.labels import Coded, frame
+from optdeceive.core.threads import in_threads
 from optdeceive.evaluation.columns import as_labels, combinations
 from optdeceive.evaluation.featured import kernels
 from optdeceive.io.table import Column
@@ -19,6 +20,16 @@ LEVELS = 32  # the most regressors of one text feature
 RANGES = 64
 SCALING_ROWS = 10_000  # enough to set the regressors' units
 ROWS_PER_STATE = 10  # the fewest, on average, with which features count as labelled states
+
+
+def _ranges(values: Floats) -> Ints:
+    """Which of some equally filled ranges each value falls in."""
+    order = np.argsort(values)
+    in_order = values[order]
+    edges = in_order[len(values) // RANGES :: len(values) // RANGES + 1]
+    found = np.empty_like(order)
+    found[order] = np.searchsorted(edges, in_order)  # much faster on sorted values
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +42,8 @@ class Features:
     @classmethod
     def of(cls, columns: Mapping[str, Column], rows: int) -> Self:
         numeric = {name: column for name, column in columns.items() if not isinstance(column, Coded)}
-        numbers = np.array(list(numeric.values())).reshape(len(numeric), rows)
+        numbers = np.empty((len(numeric), rows))
+        in_threads(lambda pair: np.copyto(*pair), list(zip(numbers, numeric.values(), strict=True)))
         numbers.flags.writeable = False  # users' functions get it without a copy
         return cls({**columns, **dict(zip(numeric, numbers, strict=True))}, numbers)
 
@@ -89,11 +101,9 @@ class Features:
 
     def cells(self, rows: Ints) -> list[Ints]:
         """For each feature, these rows' labels, or the ranges of equal size that their numbers fall in."""
-        found = [text.codes[rows] for text in self._texts]
-        for values in self.numbers[:, rows]:
-            edges = np.sort(values)[len(values) // RANGES :: len(values) // RANGES + 1]
-            found.append(np.searchsorted(edges, values))
-        return found
+        return [text.codes[rows] for text in self._texts] + in_threads(
+            lambda own: _ranges(own[rows]), list(self.numbers)
+        )
 
     def as_states(self) -> Coded | None:
         """A label for each row, if the features take few enough values for a table."""

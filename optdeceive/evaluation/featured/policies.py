@@ -21,7 +21,9 @@ class Policy:
         """Its probability of each row's action."""
         if self.probabilities is None:
             return (self.entries == actions).astype(float)
-        return self.probabilities[self.entries, actions]
+        places = np.multiply(self.entries, self.probabilities.shape[1], dtype=np.intp)
+        places += actions
+        return self.probabilities.take(places)
 
     def novel(self, logged_actions: int) -> Floats:
         """Its probability in each row of an action that was never logged, or of none."""

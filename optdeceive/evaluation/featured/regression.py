@@ -14,7 +14,7 @@ from optdeceive.core import compiled
 from optdeceive.core.arrays import Floats, Ints
 from optdeceive.core.labels import Coded
 from optdeceive.core.settings import Settings
-from optdeceive.core.threads import in_threads
+from optdeceive.core.threads import in_threads, serial_blas
 from optdeceive.evaluation.episodes import Episodes
 from optdeceive.evaluation.featured import kernels
 from optdeceive.evaluation.featured.features import Features
@@ -24,7 +24,7 @@ from optdeceive.evaluation.weights import Baseline
 PENALTIES = 1e-1, 1e1, 1e2, 1e3, 1e6
 SHARED_CONSTANT_PENALTY = 1e-9
 OWN_CONSTANT_PENALTY = 1e1  # at most: actions may differ in their means even where the features tell nothing
-BLOCK_PRODUCTS = 2**20  # a block's predictions stay in the cache, and BLAS starts no threads for them
+BLOCK_PRODUCTS = 2**20  # a block's predictions stay in the cache
 FEWEST_BLOCK_ROWS = 256
 TASKS = 4  # fixed, so that the number of threads cannot change the rounding
 TASK_ROWS = 10_000  # fewer do not repay a thread
@@ -68,15 +68,19 @@ class CrossFit:
 
     def baselines(self, settings: Settings) -> list[Baseline]:
         """One for each policy."""
-        for step in reversed(range(self.episodes.lengths.max())):
-            settings.tick()
-            parts = self._parts(step)
-            grams, moments = zip(*in_threads(self._sums, parts), strict=True)
-            coefficients = self._fit(np.sum(grams, axis=0), np.sum(moments, axis=0))
-            ends = np.array([min(part.targets.min() for part in parts), max(part.targets.max() for part in parts)])
-            in_threads(partial(self._predict, coefficients, ends), parts)
+        with serial_blas():
+            for step in reversed(range(self.episodes.lengths.max())):
+                settings.tick()
+                self._back_up(step)
         action_values = np.broadcast_to(self.action_values, self.state_values.shape)
         return list(map(Baseline, action_values, self.state_values))
+
+    def _back_up(self, step: int) -> None:
+        parts = self._parts(step)
+        grams, moments = zip(*in_threads(self._sums, parts), strict=True)
+        coefficients = self._fit(np.sum(grams, axis=0), np.sum(moments, axis=0))
+        ends = np.array([min(part.targets.min() for part in parts), max(part.targets.max() for part in parts)])
+        in_threads(partial(self._predict, coefficients, ends), parts)
 
     def _kernel(self, kernel: compiled.Kernel, rows: Ints) -> Any:
         return compiled.fitting(kernel, len(rows) * self.features.width**2)

@@ -14,7 +14,7 @@ from optdeceive.core.settings import Settings
 from optdeceive.core.threads import in_threads
 from optdeceive.evaluation import kernels
 from optdeceive.evaluation.candidates import shows_every_action
-from optdeceive.evaluation.estimates import Estimate, Gap, Sides, Uncertainty, effective
+from optdeceive.evaluation.estimates import Estimate, Gap, Moments, Sides, Uncertainty, effective
 from optdeceive.evaluation.support import Assessment
 from optdeceive.evaluation.tabular.candidates import Policy
 from optdeceive.evaluation.tabular.logs import Logs
@@ -85,15 +85,18 @@ class Tabular:
         kish = effective(found[1])
         samples = min(kish, 1 / crowding)
         value = float(starts.mean())
+        terms = starts + count * found[0]
+        noise = ratios * usual
         uncertainty = Uncertainty(
-            terms=starts + count * found[0],
+            terms,
+            Moments.of_mean(terms, self.episodes.clusters).with_noise(noise),
             weights=found[1],
             leverage=kish / samples / found[1].sum(),
             reach=Sides.within(self.episodes.extremes, value),
             limits=self.episodes.limits,
             clusters=self.episodes.clusters,
             bias=Sides(max(worth - uncovered * lowest, 0), max(uncovered * highest - worth, 0)),
-            noise=ratios * usual,
+            noise=noise,
         )
         estimate = Estimate(value, samples, uncertainty, gap=self._gap(policy, lost))
         going = dot(chances * visits[model.state], model.moves.sum(axis=1)) if step == horizon - 1 else 0.0
