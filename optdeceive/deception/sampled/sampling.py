@@ -33,6 +33,7 @@ CARELESS = 1e100  # a weight at which costs do not count
 PILOT = 10_000  # rollouts that try a mixture out
 PILOT_STREAM = 16
 HOPELESS = 8  # effective rollouts of a pilot, below which steering is not worth its time
+FOR_ONE_DRAW = 20  # effective rollouts
 IN_SIGHT = math.log(100)  # if no path can outweigh the mean by more, plain rollouts miss nothing that matters
 SHORTEST_REACH, LONGEST_REACH = 8.0, 16.0  # of a search's starts, in standard deviations
 LEAST_THOROUGHNESS = 0.125
@@ -151,10 +152,14 @@ class Sampler:
         raise NoAnswer("failed", f"{reason} {remedy}, or {'softer costs' if 'forbidden' in reason else easier}.")
 
     def mixture(self, samples: int) -> Mixture | None:
-        """The routes to sample along, or None if rollouts of the reference do as well."""
-        plain = self._run(self._plan(max(samples, SCOUTS)))
+        """The routes to sample along, or None if rollouts of the reference do as well.
+
+        Steering is slow beside a few compiled rollouts, and drawing one action takes fewer than an estimate does.
+        """
+        plain = self._run(self._plan(max(samples, PILOT)))
         pilot = self._pilot(plain, samples)
-        return pilot.population.plan.mixture if pilot and (plain is None or plain.yields_to(pilot)) else None
+        serves = plain and pilot and plain.efficiency * samples >= FOR_ONE_DRAW and not plain.lacks(pilot)
+        return pilot.population.plan.mixture if pilot and not serves else None
 
     def _plan(self, samples: int, stream: int = 0) -> Plan:
         return Plan(
