@@ -40,7 +40,9 @@ def under_changes(task, gains, episodes=5):
 def run(path, task, method, seed):
     rounds, bonus = TASKS[task]
     training = {"rounds": rounds, "fresh_rounds": rounds // 4, "directions": 8, "survival_bonus": bonus}
-    result = od.solve(od.Robust(gymnasium=task, training=training, episodes=20), method, seed=seed, threads=1).require_answer()
+    result = od.solve(
+        od.Robust(gymnasium=task, training=training, episodes=20), method, seed=seed, threads=1
+    ).require_answer()
     gains = np.reshape(result.solution["strategy"], (len(result.solution["strategy"].keys()), -1))
     row = {"task": task, "method": method, **result.metrics, "changed": under_changes(task, gains)}
     path.write_text(json.dumps(row))
