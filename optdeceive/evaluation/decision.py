@@ -70,11 +70,12 @@ def decide(rules: Rules, assessments: Mapping[str, Assessment], episodes: Episod
         "beats_logged": policies[0]["beats_logged"],
     }
     intervals = {"logged_return": logged.interval, "best_value": best and best.interval_among(len(ranking))}
+    message = disagreement
+    if not ranking:
+        message = f"Every policy is refused. For {policies[0]['policy']!r}, {policies[0]['refusal']}."
     return Verdict(
         Status.ESTIMATE if ranking else Status.FAILED,
-        disagreement
-        if ranking
-        else f"Every policy is refused. For {policies[0]['policy']!r}, {policies[0]['refusal']}.",
+        message,
         metrics=metrics,
         solution={"policies": policies, "estimates": estimates},
         intervals={name: list(interval) for name, interval in intervals.items() if interval},

@@ -176,10 +176,10 @@ class Estimate:
             return None
         if not (samples := self.effective_samples):
             return known.limits
-        below = (-known.moments).margin(
-            known.reach.below / samples, self._independent, TAIL / rivals
-        ) + known.bias.below
-        above = known.moments.margin(known.reach.above / samples, self._independent, TAIL) + known.bias.above
+        below = (-known.moments).margin(known.reach.below / samples, self._independent, TAIL / rivals)
+        above = known.moments.margin(known.reach.above / samples, self._independent, TAIL)
+        below += known.bias.below
+        above += known.bias.above
         value = known.limits.clip(self.value)
         return Range(known.limits.clip(value - below), known.limits.clip(value + above))
 

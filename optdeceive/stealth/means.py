@@ -14,7 +14,7 @@ TAIL_SHARE = 0.2
 NORMAL_EXCESS = 0.558  # the mean by which a standard normal's highest fifth exceeds its threshold
 
 
-def skewed_mean_interval(draws: Floats) -> tuple[float, float | None]:
+def hall_interval(draws: Floats) -> tuple[float, float | None]:
     """At 95%, for draws from 0 up: Student's interval, widened on the skewed side to Hall's (1992).
 
     The upper end is None if the tail is so heavy that most of the mean may lie in episodes that were not drawn.

@@ -21,7 +21,7 @@ from optdeceive.core.result import Result
 from optdeceive.core.sampling import fresh_seed, means_differ
 from optdeceive.core.settings import UNLIMITED, Settings
 from optdeceive.dynamics.simulator import Simulator, fault, running
-from optdeceive.stealth.means import skewed_mean_interval
+from optdeceive.stealth.means import hall_interval
 
 NO_PROGRAM = "the witness has no program: it is simulated", "Solve it without a solver."
 FARTHEST = 1e100
@@ -178,9 +178,7 @@ class Witness:
         attackable = amplification >= AMPLIFIED and contraction < 1 and error >= (self.harm or 0)
         metrics = {"attackable": attackable, "max_error": error, "kl": kl}
         notes = [UNSEEN] * (kl < 1e-6 * self.budget and size > 0) + [LOOSE] * (contraction >= 1)
-        intervals: dict[str, Any] = {
-            name: list(skewed_mean_interval(part)) for name, part in zip(SAMPLED, draws, strict=True)
-        }
+        intervals: dict[str, Any] = {name: list(hall_interval(part)) for name, part in zip(SAMPLED, draws, strict=True)}
         if unbounded := [name for name in ("max_error", "kl") if intervals[name][1] is None]:
             notes.append(HEAVY.format(" and ".join(unbounded)))
         metrics |= {

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import optdeceive as od
-from optdeceive.stealth.means import skewed_mean_interval
+from optdeceive.stealth.means import hall_interval
 
 
 def test_the_upright_pendulum_falls_however_small_epsilon_is(work):
@@ -89,13 +89,13 @@ def test_a_loop_without_feedback_and_an_offset_that_no_sensor_sees():
 def test_the_interval_covers_a_lognormal_mean(sigma, episodes):
     draws = np.random.default_rng(0).lognormal(0, sigma, (500, episodes))
     truth = math.exp(sigma**2 / 2)
-    covered = [low <= truth <= (high or math.inf) for low, high in map(skewed_mean_interval, draws)]
+    covered = [low <= truth <= (high or math.inf) for low, high in map(hall_interval, draws)]
     assert np.mean(covered) >= 0.9
 
 
 @pytest.mark.parametrize("draw", [np.random.default_rng(0).exponential, np.random.default_rng(0).uniform])
 def test_a_light_tail_keeps_its_upper_end(draw):
-    assert all(skewed_mean_interval(draws)[1] for draws in draw(size=(100, 200)))
+    assert all(hall_interval(draws)[1] for draws in draw(size=(100, 200)))
 
 
 def test_a_mean_that_rare_episodes_dominate_has_no_upper_end():

@@ -23,7 +23,7 @@ from optdeceive.learn.keys import require_extra
 
 LEARNED = "dynamics", "vlbm"
 ROLLOUTS = 256
-MODELLED = "a fitted model's bias cannot be bounded from the logs"
+UNKNOWN_BIAS = "a fitted model's bias cannot be bounded from the logs"
 MOST_BEYOND = 0.005  # of a policy's actions
 BEYOND = "its actions lie beyond any that were logged"
 NOISELESS = "it has no noise, so no logged action matches it, and weights cannot judge it"
@@ -81,7 +81,7 @@ class Numeric:
             unfinished = fit.unfinished
             gap = Gap(steps.remote_share(acted, episodes.discounts), GAP)
             fault = "the iteration diverged" if fit.diverged else None
-            estimates["fitted_q"] = Estimate(fit.value, len(episodes), doubt=MODELLED, gap=gap, fault=fault)
+            estimates["fitted_q"] = Estimate(fit.value, len(episodes), doubt=UNKNOWN_BIAS, gap=gap, fault=fault)
         if episodes.probabilities is not None:
             estimates |= self._weighed(policy, baseline, steps.beyond_share(acted))
         return Assessment(estimates, unfinished)
@@ -91,10 +91,10 @@ class Numeric:
         steps = self.steps
         episodes = self.episodes
         unseen = min(beyond * len(steps.actions) / len(episodes), 1.0)
-        estimates = weighed(
-            episodes, policy.densities(steps.states, steps.actions), baseline, Gap(beyond, BEYOND), unseen
-        )
-        if not policy.law(steps.states)[1].all():
+        densities = policy.densities(steps.states, steps.actions)
+        estimates = weighed(episodes, densities, baseline, Gap(beyond, BEYOND), unseen)
+        _, spreads = policy.law(steps.states)
+        if not spreads.all():
             return {name: replace(own, gap=Gap(), fault=NOISELESS) for name, own in estimates.items()}
         if beyond > MOST_BEYOND and not episodes.has_reward_scale:
             return {name: own.doubted(UNBOUNDED.format(beyond)) for name, own in estimates.items()}
@@ -139,6 +139,7 @@ class Numeric:
         found = list(self._assessed(UNLIMITED))
         for name in filter(LEARNED.__contains__, reversed(self.chosen)):
             for at, (*returns, remote, unfinished) in enumerate(self._rollouts(certificate, name)[0].tolist()):
-                estimate = Estimate(float(np.mean(returns)), len(self.episodes), doubt=MODELLED, gap=Gap(remote, GAP))
+                value = float(np.mean(returns))
+                estimate = Estimate(value, len(self.episodes), doubt=UNKNOWN_BIAS, gap=Gap(remote, GAP))
                 found[at] = Assessment({**found[at].estimates, name: estimate}, unfinished)
         return {policy.name: own for policy, own in zip(self.policies, found, strict=True)}
